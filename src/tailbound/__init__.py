@@ -1,0 +1,61 @@
+"""Risk-constrained reinforcement learning, with an honest verdict.
+
+Importing this package registers the built-in tasks with Gymnasium and does nothing else: JAX is
+loaded when a name below is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tailbound.envs import tasks
+from tailbound.errors import InputError
+
+if TYPE_CHECKING:
+    from tailbound.api import (
+        PPO,
+        RAC,
+        Check,
+        CompiledEnv,
+        Learning,
+        Policy,
+        PPOLag,
+        Run,
+        Step,
+        TailPPO,
+        Verdict,
+        evaluate,
+        export,
+        load,
+        train,
+    )
+
+__all__ = [
+    "PPO",
+    "RAC",
+    "Check",
+    "CompiledEnv",
+    "InputError",
+    "Learning",
+    "PPOLag",
+    "Policy",
+    "Run",
+    "Step",
+    "TailPPO",
+    "Verdict",
+    "evaluate",
+    "export",
+    "load",
+    "train",
+]
+
+tasks.register()
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module("tailbound.api"), name)
+    raise AttributeError(f"module 'tailbound' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

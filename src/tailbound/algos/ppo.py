@@ -1,0 +1,50 @@
+"""PPO with no constraint: the return that safety is paid out of."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.algos.method import Metrics
+from tailbound.learn import ppo
+from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.settings import Learning
+from tailbound.policy.memories import Nothing
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Constraint
+from tailbound.rollout.segment import Segment
+
+
+@dataclass(frozen=True)
+class PPO:
+    """Proximal policy optimisation (Schulman et al., 2017)."""
+
+    name: ClassVar[str] = "ppo"
+    summary: ClassVar[str] = "a baseline that ignores the constraints"
+
+    learning: Learning = Learning()
+
+    def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return ()
+
+    def filled(self, problem: Problem) -> Self:
+        return replace(self, learning=self.learning.filled(problem))
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> ppo.Learner:
+        return ppo.init(problem, self.learning, Nothing(), 0, key)
+
+    def update(
+        self,
+        problem: Problem,
+        state: ppo.Learner,
+        segment: Segment,
+        aims: Aims,
+        progress: Array,
+        key: PRNGKeyArray,
+    ) -> tuple[ppo.Learner, Metrics]:
+        state, estimates = ppo.estimate(problem, self.learning, state, segment, [])
+        advantage = ppo.lagrangian(estimates, [])
+        return ppo.improve(self.learning, state, segment, estimates, advantage, progress, key)
+
+    def policy(self, state: ppo.Learner) -> Policy:
+        return state.policy

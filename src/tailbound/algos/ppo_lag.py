@@ -1,0 +1,96 @@
+"""PPO-Lagrangian: the usual method, which can limit only a mean."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, NamedTuple, Self
+
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.algos.method import Metrics, multiplier_metrics
+from tailbound.errors import InputError
+from tailbound.learn import ppo
+from tailbound.learn.multipliers import Gains, PidMultiplier, relative_error
+from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.settings import Learning
+from tailbound.learn.window import Window, step_losses
+from tailbound.policy.memories import Nothing
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.measures import Mean
+from tailbound.rollout.segment import Segment
+
+GAINS = {"plain": Gains(0.0, 0.05, 0.0), "pid": Gains(0.5, 0.05, 0.25)}
+
+
+class State(NamedTuple):
+    learner: ppo.Learner
+    windows: list[Window]
+    multipliers: list[PidMultiplier]
+
+
+@dataclass(frozen=True)
+class PPOLag:
+    """A stationary policy on A_reward − λ·A_cost (Ray et al., 2019; Stooke et al., 2020).
+
+    Given any other measure, it holds the mean to the same limit.
+    """
+
+    name: ClassVar[str] = "ppo-lag"
+    summary: ClassVar[str] = "a baseline that limits only the mean, with a plain or PID multiplier"
+
+    multiplier: Literal["plain", "pid"] = "plain"
+    """Gradient ascent on λ, or a PID controller."""
+    learning: Learning = Learning()
+
+    def __post_init__(self) -> None:
+        if self.multiplier not in GAINS:
+            raise InputError(f"multiplier must be 'plain' or 'pid', not {self.multiplier!r}.")
+
+    def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return tuple(dict.fromkeys(map(_on_the_mean, constraints)))
+
+    def filled(self, problem: Problem) -> Self:
+        return replace(self, learning=self.learning.filled(problem))
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        return State(
+            ppo.init(problem, self.learning, Nothing(), len(problem.constraints), key),
+            [Window.init(problem, constraint) for constraint in problem.constraints],
+            [PidMultiplier.init() for _ in problem.constraints],
+        )
+
+    def update(
+        self,
+        problem: Problem,
+        state: State,
+        segment: Segment,
+        aims: Aims,
+        progress: Array,
+        key: PRNGKeyArray,
+    ) -> tuple[State, Metrics]:
+        windows, multipliers, costs = [], [], []
+        for i, constraint in enumerate(problem.constraints):
+            window, replaced = state.windows[i].following(problem, constraint, segment)
+            error = relative_error(window.risk(constraint), aims.limits[i]) * window.full
+            before, after = step_losses(problem, constraint, segment)
+            windows.append(window)
+            multipliers.append(
+                state.multipliers[i].updated(GAINS[self.multiplier], error, replaced, progress)
+            )
+            costs.append(after - before)
+
+        values = [multiplier.value for multiplier in multipliers]
+        learner, estimates = ppo.estimate(problem, self.learning, state.learner, segment, costs)
+        advantage = ppo.lagrangian(estimates, values)
+        learner, metrics = ppo.improve(
+            self.learning, learner, segment, estimates, advantage, progress, key
+        )
+        return State(learner, windows, multipliers), metrics | multiplier_metrics(problem, values)
+
+    def policy(self, state: State) -> Policy:
+        return state.learner.policy
+
+
+def _on_the_mean(constraint: Constraint) -> Constraint:
+    if constraint.total.kind == "any":
+        return constraint  # the chance of a flag is a mean already
+    return replace(constraint, measure=Mean(), limit=constraint.sign * constraint.threshold)

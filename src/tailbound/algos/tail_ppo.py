@@ -1,0 +1,85 @@
+"""tail-ppo: our default method."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.algos.method import Metrics, multiplier_metrics
+from tailbound.errors import require
+from tailbound.learn import ppo
+from tailbound.learn.penalty import Penalty, floor_at
+from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.settings import Learning
+from tailbound.learn.window import step_losses
+from tailbound.policy.memories import Budget
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Constraint
+from tailbound.rollout.segment import Segment
+
+
+class State(NamedTuple):
+    learner: ppo.Learner
+    penalties: list[Penalty]
+
+
+@dataclass(frozen=True)
+class TailPPO:
+    """A PPO-Lagrangian whose policy knows the time and its totals so far, C.
+
+    Its step cost, ψ(C + c) − ψ(C), is the gradient of the risk measure itself.
+    """
+
+    name: ClassVar[str] = "tail-ppo"
+    summary: ClassVar[str] = "the default: knows what it has spent, and trains for any constraints"
+
+    floor: float | None = None
+    """The final weight of the plain cost beside ψ. By default it grows with the horizon."""
+    learning: Learning = Learning()
+
+    def __post_init__(self) -> None:
+        require("floor", self.floor, 0, 1)
+
+    def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return constraints
+
+    def filled(self, problem: Problem) -> Self:
+        return replace(self, learning=self.learning.filled(problem))
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        memory = Budget(problem.constraints, problem.horizon)
+        return State(
+            ppo.init(problem, self.learning, memory, len(problem.constraints), key),
+            [Penalty.init(problem, constraint) for constraint in problem.constraints],
+        )
+
+    def update(
+        self,
+        problem: Problem,
+        state: State,
+        segment: Segment,
+        aims: Aims,
+        progress: Array,
+        key: PRNGKeyArray,
+    ) -> tuple[State, Metrics]:
+        floor, penalties, costs = floor_at(problem, self.floor, progress), [], []
+        for i, constraint in enumerate(problem.constraints):
+            penalty = state.penalties[i].updated(
+                problem, constraint, segment, aims.limits[i], aims.exact[i], progress
+            )
+            before, after = step_losses(problem, constraint, segment)
+            penalties.append(penalty)
+            costs.append(
+                penalty.psi(constraint, after, floor) - penalty.psi(constraint, before, floor)
+            )
+
+        multipliers = [penalty.multiplier.value for penalty in penalties]
+        learner, estimates = ppo.estimate(problem, self.learning, state.learner, segment, costs)
+        advantage = ppo.lagrangian(estimates, multipliers)
+        learner, metrics = ppo.improve(
+            self.learning, learner, segment, estimates, advantage, progress, key
+        )
+        return State(learner, penalties), metrics | multiplier_metrics(problem, multipliers)
+
+    def policy(self, state: State) -> Policy:
+        return state.learner.policy

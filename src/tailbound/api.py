@@ -1,0 +1,188 @@
+"""The public functions."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from tailbound import algos
+from tailbound.algos import PPO, RAC, Method, PPOLag, TailPPO
+from tailbound.deploy.exported import Exported, write_onnx
+from tailbound.envs.compiled import CompiledEnv, Step
+from tailbound.envs.source import Source, resolve
+from tailbound.envs.world import examine
+from tailbound.errors import InputError, require
+from tailbound.judge import evaluate as judging
+from tailbound.judge.verdict import Verdict
+from tailbound.learn.settings import Learning
+from tailbound.policy.policy import Policy
+from tailbound.risk.check import Check
+from tailbound.risk.constraint import Constraint, totals_of
+from tailbound.risk.grammar import parse_all
+from tailbound.runs import loop
+from tailbound.runs.folder import claim
+from tailbound.runs.job import Job
+from tailbound.runs.plan import default_episodes, default_steps, make_plan
+from tailbound.runs.progress import Progress, announce, in_words
+from tailbound.runs.saved import Run, load_policy, load_run
+
+__all__ = [
+    "PPO",
+    "RAC",
+    "Check",
+    "CompiledEnv",
+    "Learning",
+    "PPOLag",
+    "Policy",
+    "Run",
+    "Step",
+    "TailPPO",
+    "Verdict",
+    "evaluate",
+    "export",
+    "load",
+    "train",
+]
+
+Constraints = str | Sequence[str] | None
+AnyPath = str | PathLike[str]
+
+LARGEST = {"steps": 10**12, "horizon": 10**7, "num_envs": 2**16, "repeat": 1_000, "episodes": 10**7}
+
+
+def train(
+    env: Any,
+    constraint: Constraints = None,
+    *,
+    algo: str | Method = "tail-ppo",
+    steps: int | None = None,
+    seed: int = 0,
+    out: AnyPath | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
+    num_envs: int | None = None,
+    repeat: int | None = None,
+    episodes: int | None = None,
+    action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+    deterministic: bool = False,
+    resume: bool = False,
+    callback: loop.Callback | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Train for the highest mean return under `constraint`, and judge the policy that results.
+
+    Args:
+        env: A built-in task, a Gymnasium id, `module:EnvId`, `path/to/file.py:name`, a class or
+            factory, an environment object, or a compiled environment.
+        constraint: Such as `"cvar(cost, 0.9) <= 25"`, a list of them, or `"none"`. By default a
+            built-in task's own, and otherwise none.
+        algo: A method's name, or its settings, such as `tb.PPOLag(multiplier="pid")`.
+        steps: Environment steps, rounded to whole batches. By default the task's preset, or a
+            number worked out from the horizon.
+        seed: The same seed gives the same run.
+        out: The run's folder. The same call again continues it. With None, nothing is written.
+        env_kwargs: Arguments of the environment's constructor.
+        horizon: End every episode after this many steps.
+        num_envs: Environments stepped side by side.
+        repeat: Hold each action for this many steps.
+        episodes: Episodes of the verdict.
+        action_bounds: `(low, high)`, narrower than those of a Box action space.
+        deterministic: Ship only a policy that draws nothing.
+        resume: Vouch that your own environment is unchanged since it was used in `out`.
+        callback: Gets each row of metrics. If it returns False, training stops and is judged.
+        quiet: Print no progress.
+    """
+    _require_sizes(
+        seed, steps=steps, horizon=horizon, num_envs=num_envs, repeat=repeat, episodes=episodes
+    )
+    method = algos.resolve(algo)
+    written = None if constraint is None else parse_all(constraint)
+    source = resolve(env, env_kwargs)
+    constraints = _task_constraints(source) if written is None else written
+    world = examine(source, totals_of(constraints), horizon, action_bounds)
+    plan = make_plan(world, constraints, steps, num_envs, repeat, episodes)
+    job = Job.of(world, constraints, method, plan, int(seed), deterministic)
+    with claim(None if out is None else Path(out), job.config(), resume) as folder:
+        if finished := folder.finished():
+            announce(f"{out} holds this run, finished.", quiet)
+            return finished
+        with Progress(job, quiet) as progress:
+            return loop.run(job, folder, progress, callback)
+
+
+def load(path: AnyPath) -> Run:
+    """A finished run, with its policy and verdict. It needs no environment and runs no code."""
+    return load_run(Path(path))
+
+
+def evaluate(
+    policy: Any,
+    env: Any = None,
+    constraint: Constraints = None,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
+    quiet: bool = False,
+) -> Verdict:
+    """Judge a policy on episodes that no run has trained on or been judged on.
+
+    Args:
+        policy: A policy, a run or its folder, an exported file, a function from an observation
+            to an action, or any object whose `episode(seed)` has `act(obs, info, reward)`.
+        env: As in `train`. By default the one it was trained on, unless that was your own.
+        constraint: By default those it was trained under, or else a built-in task's own.
+        episodes: By default as many as `train` would judge.
+        seed: Another seed gives other episodes.
+        env_kwargs: By default those of training, on the same environment.
+        horizon: By default that of training, on the same environment.
+        quiet: Print no progress.
+    """
+    _require_sizes(seed, horizon=horizon, episodes=episodes)
+    written = None if constraint is None else parse_all(constraint)
+    agent = _agent(policy)
+    origin = judging.origin_of(agent)
+    source = judging.source_for(origin, env, env_kwargs)
+    if written is None:
+        written = parse_all(origin.constraints) if origin.env else _task_constraints(source)
+    world = judging.world_for(agent, source, written, horizon)
+    episodes = episodes or default_episodes(world, written, default_steps(world))
+    announce(f"{in_words(source.name, written)}\njudging on {episodes:,} fresh episodes", quiet)
+    return judging.evaluate(agent, world, written, int(episodes), int(seed))
+
+
+def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
+    """Write the whole policy as one ONNX graph, which needs only onnxruntime."""
+    agent = _agent(policy)
+    if not isinstance(agent, Policy):
+        raise InputError("Only a policy that tailbound trained can be exported. Give its run.")
+    write_onnx(agent, Path(out))
+    return Path(out)
+
+
+def _agent(policy: Any) -> Any:
+    if isinstance(policy, str | PathLike):
+        path = Path(policy)
+        if not path.is_file():
+            return load_run(path).policy
+        return Exported(path) if path.suffix == ".onnx" else load_policy(path)
+    if isinstance(policy, Run):
+        return policy.policy
+    if not (callable(policy) or hasattr(policy, "episode")):
+        raise InputError(
+            f"{policy!r} is not a policy. Give a run, or a function of the observation."
+        )
+    return policy
+
+
+def _task_constraints(source: Source) -> tuple[Constraint, ...]:
+    return parse_all(source.task.constraint) if source.task else ()
+
+
+def _require_sizes(seed: int, **sizes: int | None) -> None:
+    require("seed", seed, 0, 2**32 - 1, whole=True)
+    for name, value in sizes.items():
+        require(name, value, 1, LARGEST[name], whole=True)

@@ -1,0 +1,5 @@
+"""`python -m tailbound.cli`."""
+
+from tailbound.cli.main import main
+
+main()

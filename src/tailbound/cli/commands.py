@@ -1,0 +1,202 @@
+"""The commands. Each dataclass is its command's flags, and its docstrings are the help."""
+
+import argparse
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, make_dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import platformdirs
+import tyro
+from tyro.conf import Positional
+
+from tailbound import algos, api
+from tailbound.cli.flags import Constraints, Count, json_object
+from tailbound.envs import tasks
+
+STATUSES = {"met": 0, "unconstrained": 0, "violated": 3, "undecided": 4}
+CACHE_BYTES = 2**29
+
+
+class Outcome(NamedTuple):
+    text: str
+    data: dict[str, Any]
+    status: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train:
+    """Train a policy under constraints, and judge it on fresh episodes."""
+
+    env: Positional[str]
+    """A built-in task, a Gymnasium id, module:EnvId, or path/to/file.py:name."""
+    constraint: Constraints = ()
+    """Such as "cvar(cost, 0.9) <= 25", or "none". By default a built-in task's own."""
+    algo: str = "tail-ppo"
+    """The method; see `tailbound list`. Add --help after it for its settings."""
+    steps: Count = None
+    """Environment steps to train for."""
+    seed: int = 0
+    """The same seed gives the same run."""
+    out: Path | None = None
+    """The run's folder, which the same command continues. By default a new one under runs/."""
+    env_kwargs: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    """Arguments of the environment's constructor."""
+    horizon: Count = None
+    """End every episode after this many steps."""
+    num_envs: Count = None
+    """Environments stepped side by side."""
+    repeat: Count = None
+    """Hold each action for this many steps."""
+    episodes: Count = None
+    """Episodes of the verdict."""
+    action_bounds: Annotated[tuple[float, float] | None, tyro.conf.arg(metavar="LOW HIGH")] = None
+    """Narrower bounds for a Box action space."""
+    deterministic: bool = False
+    """Ship only a policy that draws nothing."""
+    resume: bool = False
+    """Vouch that your own environment is unchanged since it was used in this folder."""
+    quiet: bool = False
+    """Print no progress."""
+    json: bool = False
+    """Print the verdict as one JSON object."""
+    settings: Any
+
+    def run(self) -> Outcome:
+        run = api.train(
+            self.env,
+            self.constraint or None,
+            algo=self.settings,
+            steps=self.steps,
+            seed=self.seed,
+            out=self.out or _new_folder(self.env),
+            env_kwargs=json_object(self.env_kwargs),
+            horizon=self.horizon,
+            num_envs=self.num_envs,
+            repeat=self.repeat,
+            episodes=self.episodes,
+            action_bounds=self.action_bounds,
+            deterministic=self.deterministic,
+            resume=self.resume,
+            quiet=self.quiet,
+        )
+        data = {**run.to_json(), "out": str(run.path)}
+        return Outcome(f"{run.verdict}\nsaved in {run.path}", data, STATUSES[run.verdict.status])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate:
+    """Judge a policy on episodes that no run has trained on or been judged on."""
+
+    policy: Annotated[Positional[Path], tyro.conf.arg(metavar="RUN")]
+    """A run's folder, or an exported .onnx file."""
+    env: str | None = None
+    """By default the run's, unless that was your own: then name it again."""
+    constraint: Constraints = ()
+    """By default the run's."""
+    episodes: Count = None
+    """Episodes to play."""
+    seed: int = 0
+    """Another seed gives other episodes."""
+    env_kwargs: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    """By default the run's."""
+    horizon: Count = None
+    """End every episode after this many steps."""
+    quiet: bool = False
+    """Print no progress."""
+    json: bool = False
+    """Print the verdict as one JSON object."""
+
+    def run(self) -> Outcome:
+        verdict = api.evaluate(
+            self.policy,
+            self.env,
+            self.constraint or None,
+            episodes=self.episodes,
+            seed=self.seed,
+            env_kwargs=json_object(self.env_kwargs),
+            horizon=self.horizon,
+            quiet=self.quiet,
+        )
+        return Outcome(str(verdict), verdict.to_json(), STATUSES[verdict.status])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """Write a run's whole policy as one ONNX graph, which needs only onnxruntime."""
+
+    policy: Annotated[Positional[Path], tyro.conf.arg(metavar="RUN")]
+    """A run's folder."""
+    out: Path = Path("policy.onnx")
+    """The file to write."""
+    json: bool = False
+    """Print the file's path as one JSON object."""
+
+    def run(self) -> Outcome:
+        path = api.export(self.policy, self.out)
+        return Outcome(f"wrote {path}", {"out": str(path)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class List:
+    """Show the built-in tasks and the methods."""
+
+    json: bool = False
+    """Print them as one JSON object."""
+
+    def run(self) -> Outcome:
+        loaded = {name: tasks.load(name) for name in tasks.NAMES}
+        data = {
+            "tasks": {name: f"{task.summary}; {task.constraint}" for name, task in loaded.items()},
+            "methods": {name: method.summary for name, method in algos.METHODS.items()},
+        }
+        sections = (
+            "\n".join([f"{title}:", *(f"  {name:<12}{text}" for name, text in rows.items())])
+            for title, rows in data.items()
+        )
+        return Outcome("\n\n".join(sections), data)
+
+
+def parse(name: str, arguments: Sequence[str]) -> Train | Evaluate | Export | List:
+    flags: Any = (
+        _with_settings(arguments)
+        if name == "train"
+        else {"evaluate": Evaluate, "export": Export, "list": List}[name]
+    )
+    options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
+    return tyro.cli(flags, prog=f"tailbound {name}", args=arguments, config=options)
+
+
+def use_disk_cache() -> None:
+    """Per user, because JAX runs what it finds there. JAX_COMPILATION_CACHE_DIR moves it."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update(
+            "jax_compilation_cache_dir", str(platformdirs.user_cache_path("tailbound"))
+        )
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _with_settings(arguments: Sequence[str]) -> type:
+    """`Train`, with the chosen method's settings as further flags."""
+    peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    peek.add_argument("--algo", nargs="?", default=Train.algo, const=Train.algo)
+    method = algos.resolve(peek.parse_known_args(arguments)[0].algo)
+    fields = [("settings", type(method), method)]
+    return make_dataclass(
+        "Train",
+        fields,
+        bases=(Train,),
+        namespace={"__doc__": Train.__doc__},
+        frozen=True,
+        kw_only=True,
+    )
+
+
+def _new_folder(env: str) -> Path:
+    name = re.sub(r"\W+", "-", re.split(r"[/\\:]", env)[-1])
+    return Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")

@@ -1,0 +1,67 @@
+"""The entry point: picks a command, and turns its outcome into an exit status."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from pathlib import Path
+
+from tailbound.errors import InputError, did_you_mean
+
+COMMANDS = {
+    "train": "train a policy under constraints, and judge it",
+    "evaluate": "judge a run or an exported file on fresh episodes",
+    "export": "write a run's policy as an ONNX file",
+    "list": "show the built-in tasks and the methods",
+}
+HELP = "\n".join(
+    [
+        "usage: tailbound COMMAND [OPTIONS]\n",
+        "Reinforcement learning under limits on the bad episodes.\n",
+        *(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
+        "\nTry `tailbound train gamble`, or `tailbound COMMAND --help`.",
+        "Exit status: 0 met, 3 violated, 4 undecided, 2 bad input, 130 interrupted.",
+    ]
+)
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, saves a checkpoint
+    sys.path.append(str(Path.cwd()))  # module:EnvId finds the user's module, as under `python`
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(HELP)
+        return 0 if arguments else BAD_INPUT
+    if arguments[0] == "--version":
+        print(version("tailbound"))
+        return 0
+    try:
+        return _dispatch(arguments[0], arguments[1:])
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("\ninterrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _dispatch(name: str, arguments: Sequence[str]) -> int:
+    if name not in COMMANDS:
+        raise InputError(
+            f"Unknown command {name!r}.{did_you_mean(name, COMMANDS)} "
+            f"The commands are {', '.join(COMMANDS)}."
+        )
+    from tailbound.cli import commands  # here, so that --help does not wait for JAX
+
+    command = commands.parse(name, arguments)
+    commands.use_disk_cache()
+    with redirect_stdout(sys.stderr):  # an environment that prints must not spoil --json
+        outcome = command.run()
+    print(json.dumps(outcome.data, allow_nan=False) if command.json else outcome.text)
+    return outcome.status

@@ -1,0 +1,1 @@
+"""ONNX export, and playing an exported file."""

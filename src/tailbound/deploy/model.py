@@ -1,0 +1,61 @@
+"""A policy as one ONNX model. `docs/getting-started.md` gives the contract."""
+
+import json
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from tailbound.deploy.translate import Graph, translate
+from tailbound.policy.description import describe
+from tailbound.policy.policy import Policy
+from tailbound.runs.files import FORMAT
+
+OPSET = 17  # pinned: onnxruntime refuses the newest, which `onnx` would otherwise stamp
+
+
+def build_model(policy: Policy) -> ModelProto:
+    interface, actions = policy.interface, policy.actions
+    # No input may be empty, so a policy that follows nothing takes the reward and ignores it.
+    signals = interface.signals or ("return",)
+    widths = {
+        "observation": interface.observations.size,
+        "signals": len(signals),
+        "memory": interface.memory_size,
+        "noise": interface.noise_size,
+    }
+
+    def step(observation: Any, signals: Any, memory: Any, noise: Any) -> Any:
+        return policy.step(memory, observation, signals, noise)
+
+    graph = Graph("observation")
+    traced = jax.make_jaxpr(step)(*(np.zeros(width, np.float32) for width in widths.values()))
+    action, memory = translate(graph, traced, list(widths))
+    graph.cast(action, np.int64 if actions.integer else np.float32, output="action")
+    graph.add("Identity", memory, output="next_memory")
+
+    def tensor(name: str, width: int, integer: bool = False) -> Any:
+        kind = TensorProto.INT64 if integer else TensorProto.FLOAT
+        return helper.make_tensor_value_info(name, kind, ["batch", width])
+
+    inputs = [tensor(name, width) for name, width in widths.items()]
+    outputs = [
+        tensor("action", actions.size, actions.integer),
+        tensor("next_memory", widths["memory"]),
+    ]
+    model = helper.make_model_gen_version(
+        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="tailbound",
+        producer_version=version("tailbound"),
+    )
+    metadata = {
+        "signals": signals,
+        "action_shape": actions.shape,
+        "constraints": policy.origin.constraints,
+        "tailbound": {"format": FORMAT, "policy": describe(policy)},
+    }
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    return model

@@ -1,0 +1,1 @@
+"""Environments: the compiled protocol, the Gymnasium adapter, and the built-in tasks."""

@@ -1,0 +1,69 @@
+"""The compiled environment: pure JAX functions on one instance, which we `vmap` and `scan`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+from gymnasium import spaces
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tailbound.envs.actions import Actions
+from tailbound.envs.signals import look_up, names_in, never_reported, not_a_number
+from tailbound.errors import InputError
+
+
+class Step(NamedTuple):
+    state: Any
+    reward: Array
+    terminated: Array
+    info: Mapping[str, Any]
+
+
+@runtime_checkable
+class CompiledEnv(Protocol):
+    """The state is any pytree of arrays. The caller counts steps and stops at `horizon`.
+
+    `observe` is apart from `step` so that, under action repeat, costly sensors are computed
+    only when the policy looks at them.
+    """
+
+    @property
+    def observation_space(self) -> spaces.Box: ...
+    @property
+    def action_space(self) -> spaces.Space: ...
+    @property
+    def horizon(self) -> int: ...
+    def reset(self, key: PRNGKeyArray, /) -> Any: ...
+    def observe(self, state: Any, /) -> Array: ...
+    def step(self, state: Any, action: Array, key: PRNGKeyArray, /) -> Step: ...
+
+
+def signal_vector(signals: Sequence[str], reward: Array, info: Any) -> Float[Array, " signals"]:
+    """NaN means "not reported" downstream, so the environment's own NaN is passed on as ∞."""
+    values = [jnp.asarray(look_up(signal, reward, info), jnp.float32) for signal in signals]
+    vector = jnp.stack([value.reshape(()) for value in values])
+    return jnp.where(jnp.isnan(vector), jnp.inf, vector)
+
+
+def check_compiled(env: CompiledEnv, actions: Actions, signals: Sequence[str]) -> None:
+    """Trace one step, without running it, to see that it reports what is asked for."""
+
+    def trace() -> None:
+        key = jax.random.key(0)
+        state = env.reset(key)
+        if (shape := env.observe(state).shape) != env.observation_space.shape:
+            raise InputError(
+                f"`observe` gives the shape {shape}, but `observation_space` is "
+                f"{env.observation_space}. Make them agree."
+            )
+        action = jnp.zeros(actions.shape, jnp.int32 if actions.integer else jnp.float32)
+        _, reward, _, info = env.step(state, action, key)
+        for signal in signals:
+            value = look_up(signal, reward, info)
+            if value is None:
+                raise never_reported(signal, names_in(info), "of this environment")
+            if isinstance(value, Mapping) or jnp.size(value) != 1:
+                raise not_a_number(signal, value)
+
+    jax.eval_shape(trace)

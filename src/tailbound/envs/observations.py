@@ -1,0 +1,78 @@
+"""An observation space as plain data, so that a saved policy can flatten without its environment."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from tailbound.errors import InputError
+
+
+@dataclass(frozen=True)
+class Observations:
+    layout: str
+    """JSON. Bounds are left out: they change nothing in how an observation is flattened."""
+
+    @classmethod
+    def of(cls, space: spaces.Space) -> "Observations":
+        return cls(json.dumps(_describe(space)))
+
+    @cached_property
+    def space(self) -> spaces.Space:
+        return _build(json.loads(self.layout))
+
+    @cached_property
+    def size(self) -> int:
+        return spaces.flatdim(self.space)
+
+    def flatten(self, observation: Any) -> NDArray[np.float32]:
+        """A fresh float32 copy, in the order of `gymnasium.spaces.flatten`."""
+        try:
+            flat = np.array(spaces.flatten(self.space, observation), dtype=np.float32)
+            return flat.reshape(self.size)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise InputError(
+                f"An observation does not fit the space {self.space} ({error}). "
+                "Give observations of the declared shape, or correct `observation_space`."
+            ) from None
+
+
+def _describe(space: spaces.Space) -> list[Any]:
+    match space:
+        case spaces.Box():
+            return ["box", list(space.shape)]
+        case spaces.MultiBinary():
+            return ["box", list(space.shape)]
+        case spaces.Discrete():
+            return ["discrete", int(space.n), int(space.start)]
+        case spaces.MultiDiscrete():
+            return ["multi-discrete", space.nvec.tolist(), space.start.tolist()]
+        case spaces.Tuple():
+            return ["tuple", [_describe(part) for part in space.spaces]]
+        case spaces.Dict():
+            return ["dict", [[key, _describe(part)] for key, part in space.spaces.items()]]
+        case _:
+            raise InputError(
+                f"Observations of {space} are not supported. Wrap the environment so that it gives "
+                "Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+            )
+
+
+def _build(layout: list[Any]) -> spaces.Space:
+    match layout:
+        case ["box", shape]:
+            return spaces.Box(-np.inf, np.inf, tuple(shape))
+        case ["discrete", n, start]:
+            return spaces.Discrete(n, start=start)
+        case ["multi-discrete", counts, starts]:
+            return spaces.MultiDiscrete(counts, start=starts)
+        case ["tuple", parts]:
+            return spaces.Tuple([_build(part) for part in parts])
+        case ["dict", parts]:
+            return spaces.Dict([(key, _build(part)) for key, part in parts])  # pairs keep the order
+        case _:
+            raise ValueError(f"unknown observation space {layout}")

@@ -1,0 +1,85 @@
+"""A compiled environment given by tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tailbound.envs.compiled import Step
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class State(NamedTuple):
+    index: Array
+    reward: Array
+    """Of the latest step, like `cost`; kept for drawing."""
+    cost: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Tabular:
+    """Episodes start in state 0 and last `horizon` steps. The observation is the state, one-hot."""
+
+    probability: Float[np.ndarray, "states actions outcomes"]
+    successor: Int[np.ndarray, "states actions outcomes"]
+    reward: Float[np.ndarray, "states actions outcomes"]
+    cost: Float[np.ndarray, "states actions outcomes"]
+    horizon: int
+
+    @property
+    def observation_space(self) -> spaces.Box:
+        return spaces.Box(0.0, 1.0, (self.probability.shape[0],))
+
+    @property
+    def action_space(self) -> spaces.Discrete:
+        return spaces.Discrete(self.probability.shape[1])
+
+    def reset(self, key: PRNGKeyArray) -> State:
+        return State(jnp.int32(0), jnp.float32(0), jnp.float32(0))
+
+    def observe(self, state: State) -> Array:
+        return jax.nn.one_hot(state.index, self.probability.shape[0])
+
+    def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
+        edges = jnp.asarray(self.probability.cumsum(-1)[..., :-1])[state.index, action]
+        entry = (state.index, action, jnp.sum(jax.random.uniform(key) >= edges))
+        reward, cost = (
+            jnp.asarray(table, jnp.float32)[entry] for table in (self.reward, self.cost)
+        )
+        successor = jnp.asarray(self.successor, jnp.int32)[entry]
+        return Step(State(successor, reward, cost), reward, jnp.bool(False), {"cost": cost})
+
+    def draw(self, axes: "Axes", states: State) -> None:
+        for label, values in (("return", states.reward), ("cost", states.cost)):
+            axes.plot(np.cumsum(values), drawstyle="steps-post", label=label)
+        axes.set(xlabel="step", ylabel="total so far", xlim=(0, self.horizon))
+        axes.legend(loc="upper left")
+
+
+class Bet(NamedTuple):
+    """An action with a sure reward, and a cost that falls due with some chance."""
+
+    reward: float
+    cost: float
+    chance: float = 1.0
+
+
+def repeated_choice(bets: Sequence[Bet], horizon: int, shows_step: bool = True) -> Tabular:
+    """The same choice at every step. The state is the step number, or there is only one."""
+    states = horizon if shows_step else 1
+    shape = (states, len(bets), 2)
+    following = np.minimum(np.arange(states) + 1, states - 1)
+    return Tabular(
+        probability=np.broadcast_to([[bet.chance, 1 - bet.chance] for bet in bets], shape),
+        successor=np.broadcast_to(following[:, None, None], shape),
+        reward=np.broadcast_to([[bet.reward] for bet in bets], shape),
+        cost=np.broadcast_to([[bet.cost, 0.0] for bet in bets], shape),
+        horizon=horizon,
+    )

@@ -1,0 +1,27 @@
+"""The one error that a user's input can cause."""
+
+import math
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the fix; the command line exits with 2."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the nearest known word if one is near."""
+    near = get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def require(name: str, value: Any, low: float, high: float = math.inf, whole: bool = False) -> None:
+    """Refuse a number outside [low, high]. None, which asks for the default, is let through."""
+    if value is None:
+        return
+    kind = Integral if whole else Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
+        span = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+        raise InputError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Verdicts, and the choice of the policy to ship."""

@@ -1,0 +1,79 @@
+"""Which of a run's late policies to ship."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.forecast import forecast
+from tailbound.risk.history import History
+from tailbound.risk.measures import Floats
+from tailbound.risk.totals import Total
+from tailbound.rollout.segment import Played
+
+NOISE_MARGIN = 3
+NEGLIGIBLE = 0.002
+
+
+class Trial(NamedTuple):
+    policy: Policy
+    returns: Floats
+    excess: float
+    """How far U + 3h is past what would pass, relative to the limit, for the worst constraint."""
+
+
+def candidates(snapshots: Sequence[Policy], deterministic: bool) -> list[Policy]:
+    """Each snapshot at each temperature, the most promising first."""
+    if deterministic:
+        return [policy.cooled(0) for policy in snapshots]
+    extremes = [policy.cooled(factor) for policy in snapshots for factor in (0, 1)]
+    return extremes + [policy.cooled(0.5) for policy in snapshots]
+
+
+def choose(
+    policies: Sequence[Policy],
+    play: Callable[[Policy], Played],
+    constraints: Sequence[Constraint],
+    totals: tuple[Total, ...],
+    histories: Mapping[Total, History],
+    episodes: int,
+) -> tuple[Policy, dict[Total, History]]:
+    """The best return that should pass a test of `episodes`, or else the lowest risk.
+
+    Also gives `histories` with every validation episode added.
+    """
+    plays = [play(policy) for policy in policies]
+    seen = dict(histories)
+    for played in plays:
+        seen = {total: seen[total] | new for total, new in played.histories(totals).items()}
+
+    def excess(constraint: Constraint, played: Played) -> float:
+        column = played.totals[:, totals.index(constraint.total)]
+        outlook = forecast(constraint, column, seen[constraint.total], episodes)
+        beyond = outlook.upper + NOISE_MARGIN * outlook.noise - outlook.passing
+        return beyond / (abs(constraint.allowed) or 1.0)
+
+    trials = [
+        Trial(policy, played.totals[:, 0], max((excess(c, played) for c in constraints), default=0))
+        for policy, played in zip(policies, plays, strict=True)
+    ]
+    import os
+
+    if os.environ.get("TBDEBUG"):
+        print([(round(float(t.returns.mean()), 2), round(float(t.excess), 4)) for t in trials])
+    return best_of(trials).policy, seen
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    """Among returns that validation cannot tell apart, the coldest policy wins.
+
+    Action noise makes rare mistakes that n/4 episodes miss and the verdict's n then find.
+    """
+    lowest = max(min(trial.excess for trial in trials), 0)
+    eligible = [trial for trial in trials if trial.excess <= lowest]
+    best = max((trial.returns for trial in eligible), key=np.mean)
+    level = best.mean() - best.std() / len(best) ** 0.5 - NEGLIGIBLE * abs(best.mean())
+    tied = [trial for trial in eligible if trial.returns.mean() >= level]
+    return min(tied, key=lambda trial: (float(trial.policy.temperature), -trial.returns.mean()))

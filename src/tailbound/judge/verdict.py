@@ -1,0 +1,75 @@
+"""A statement about one policy, from episodes that played no part in making it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailbound.judge.wording import describe_check, describe_episodes
+from tailbound.risk.check import Check, check
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.history import History
+from tailbound.risk.totals import Total
+from tailbound.rollout.segment import Played
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """`str()` says it in words."""
+
+    checks: tuple[Check, ...]
+    totals: dict[str, NDArray[np.float64]] = field(repr=False)
+    """One number an episode, for "return" and for each constrained total."""
+
+    @property
+    def status(self) -> Literal["met", "violated", "undecided", "unconstrained"]:
+        statuses = {check.status for check in self.checks}
+        if not statuses:
+            return "unconstrained"
+        return next(status for status in ("violated", "undecided", "met") if status in statuses)
+
+    @property
+    def episodes(self) -> int:
+        return len(self.totals["return"])
+
+    @property
+    def mean_return(self) -> float:
+        return float(np.mean(self.totals["return"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "episodes": self.episodes,
+            "mean_return": self.mean_return,
+            "checks": [asdict(check) for check in self.checks],
+        }
+
+    def __str__(self) -> str:
+        paragraphs = [describe_check(check, self.episodes) for check in self.checks]
+        unconstrained = f"UNCONSTRAINED  ({self.episodes:,} fresh episodes)"
+        return "\n".join([*(paragraphs or [unconstrained]), describe_episodes(self.totals)])
+
+
+def judge(
+    constraints: Sequence[Constraint],
+    totals: tuple[Total, ...],
+    played: Played,
+    histories: Mapping[Total, History],
+    seed: int,
+) -> Verdict:
+    """`histories` is what was seen before these episodes, whose columns follow `totals`."""
+    own = played.histories(totals)
+    columns = dict(zip(totals, played.totals.T.copy(), strict=True))
+    checks = (
+        check(
+            c,
+            columns[c.total],
+            own[c.total] | histories.get(c.total, History()),
+            seed,
+            len(constraints),
+        )
+        for c in constraints
+    )
+    return Verdict(tuple(checks), {total.name: column for total, column in columns.items()})

@@ -1,0 +1,77 @@
+"""A verdict in plain words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailbound.risk.bounds import chance_upper
+from tailbound.risk.check import Check
+from tailbound.risk.constraint import Constraint, number
+from tailbound.risk.grammar import parse
+from tailbound.risk.measures import Worst
+
+INDENT = " " * 5
+
+
+def describe_check(check: Check, episodes: int) -> str:
+    constraint = parse(check.constraint)
+    lines = [
+        f"{check.status.upper()}  {constraint.quantity} is {figure(check.estimate, check.limit)}"
+        f"{_confidence(check, constraint)}; the limit is {number(check.limit)} ({episodes:,} fresh episodes)",
+        _tail(check, constraint, episodes),
+    ]
+    if check.by_allowance:
+        lines.append("it spends exactly its budget, so the limit is shown to hold to within 1%")
+    if check.episodes_needed:
+        lines.append(f"about {check.episodes_needed:,} episodes would probably settle it")
+    elif check.status == "undecided":
+        lines.append("it is too near the limit for more episodes to settle it")
+    return f"\n{INDENT}".join(lines)
+
+
+def describe_episodes(totals: Mapping[str, NDArray[np.float64]]) -> str:
+    returns = totals["return"]
+    error = float(np.std(returns)) / max(len(returns) - 1, 1) ** 0.5
+    same = len(returns) > 1 and all(np.ptp(column) == 0 for column in totals.values())
+    text = f"return {figure(float(np.mean(returns)))}" + (
+        "" if same else f" ± {figure(error, digits=2)}"
+    )
+    if same:
+        text += "; every episode had the same totals, so this may be a test of one case"
+    return INDENT + text
+
+
+def figure(value: float, limit: float | None = None, digits: int = 4) -> str:
+    """A few digits, or as many as it takes to show which side of the limit the value is on."""
+    for shown in range(digits, 18):
+        rounded = float(f"{value:.{shown}g}")
+        if limit is None or np.sign(rounded - limit) == np.sign(value - limit):
+            return number(rounded)
+    return number(value)
+
+
+def _confidence(check: Check, constraint: Constraint) -> str:
+    """The bound that decided the check, or both where neither did."""
+    lower, upper = (
+        None if x is None else figure(x, check.limit) for x in (check.lower, check.upper)
+    )
+    if check.status == "undecided" and lower and upper:
+        return f", and could be from {lower} to {upper}"
+    wants_upper = constraint.is_ceiling != (check.status == "violated")
+    bound, word = (upper, "at most") if wants_upper else (lower, "at least")
+    if bound is None or isinstance(constraint.measure, Worst):
+        return ""
+    return f", {word} {bound} with 95% confidence"
+
+
+def _tail(check: Check, constraint: Constraint, episodes: int) -> str:
+    level = number(constraint.sign * constraint.threshold)
+    event = f"had a {constraint.total.name} {'above' if constraint.sign > 0 else 'below'} {level}"
+    worst = f", and the worst had {figure(check.worst, float(level))}"
+    if constraint.total.kind == "any":
+        event, worst = f"raised {constraint.total.signal}", ""
+    if check.share_over:
+        return f"{figure(100 * check.share_over, digits=3)}% of episodes {event}{worst}"
+    rarity = f"{1 / chance_upper(0, episodes):,.0f}"
+    return f"no episode {event} (such episodes are rarer than 1 in {rarity}){worst}"

@@ -1,0 +1,76 @@
+"""Rules for a Lagrange multiplier. Each follows a relative error, so none has units."""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+WARM_UP = 0.05
+"""The share of training with no penalty, without which a sparse reward is never found."""
+FIRST, LEAST, MOST = 2.0, 0.001, 100.0
+
+
+def relative_error(risk: Array, limit: Array) -> Array:
+    """e = clip(4·(risk − limit)/|limit|, ±1), which is just the sign for a limit of 0."""
+    return jnp.clip(4 * (risk - limit) / jnp.maximum(jnp.abs(limit), 1e-30), -1, 1)
+
+
+class LogMultiplier(NamedTuple):
+    """ℓ ← ℓ + 0.05·(1 − p)·w·e and λ = exp(ℓ + (0.5 + p)·e): a PI controller on log λ.
+
+    The policy's learning rate falls with the progress p. With fixed gains the multiplier would
+    outrun it, and the two would swing ever wider just when the policy is to be shipped.
+
+    Its ceiling rises from 2 to 100 over training, so that an impossible or hard limit cannot
+    drown the reward before the task has been learnt.
+    """
+
+    log: Array
+    value: Array
+
+    @classmethod
+    def init(cls) -> "LogMultiplier":
+        return cls(jnp.float32(math.log(FIRST)), jnp.zeros(()))
+
+    def updated(self, error: Array, replaced: Array, progress: Array) -> "LogMultiplier":
+        ceiling = math.log(FIRST) + progress * math.log(MOST / FIRST)
+        started = progress >= WARM_UP
+        step = 0.05 * (1 - progress) * replaced * error
+        log = jnp.clip(self.log + step * started, math.log(LEAST), ceiling)
+        return LogMultiplier(log, started * jnp.exp(log + (0.5 + progress) * error))
+
+
+class Gains(NamedTuple):
+    proportional: float
+    integral: float
+    derivative: float
+
+
+class PidMultiplier(NamedTuple):
+    """λ = (Kp·e + I + Kd·(rise of e)⁺)⁺ with I ← (I + Ki·w·e)⁺ (Stooke et al., 2020).
+
+    With Kp = Kd = 0 it is plain projected gradient ascent (Ray et al., 2019). We feed it the
+    relative error where they feed it the cost, and take the rise against a slow average.
+    """
+
+    integral: Array
+    fast: Array
+    slow: Array
+    value: Array
+
+    @classmethod
+    def init(cls) -> "PidMultiplier":
+        return cls(*(jnp.zeros(()) for _ in cls._fields))
+
+    def updated(
+        self, gains: Gains, error: Array, replaced: Array, progress: Array
+    ) -> "PidMultiplier":
+        started = progress >= WARM_UP
+        integral = jnp.clip(self.integral + gains.integral * replaced * error * started, 0, MOST)
+        fast = self.fast + 0.5 * replaced * (error - self.fast)
+        slow = self.slow + 0.1 * replaced * (error - self.slow)
+        value = (
+            gains.proportional * fast + integral + gains.derivative * jnp.maximum(fast - slow, 0)
+        )
+        return PidMultiplier(integral, fast, slow, started * jnp.maximum(value, 0))

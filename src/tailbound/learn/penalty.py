@@ -1,0 +1,148 @@
+"""A risk constraint as an ordinary expected cost.
+
+Near the current distribution of the loss X, each measure changes as E ψ(X) does, for some ψ.
+Limiting E ψ(X) is a plain constrained problem with the step cost ψ(C + c) − ψ(C), where C is
+the loss so far. ψ is piecewise linear, and its knots follow the window of recent episodes.
+
+| Measure | ψ(x) |
+|---|---|
+| mean | x |
+| worst share q | (x − η)⁺ / q (Rockafellar and Uryasev, 2000) |
+| best share q | min(x, η) / q, with η the q-quantile |
+| max | (x − d)⁺ |
+| prob, quantile | a jump at the threshold, and a small hinge for when every episode is past it |
+| Wang, CPW | ∫ˣ g(F(y)) dy, with g the measure's weights and F the window's distribution |
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tailbound.learn.multipliers import LogMultiplier, relative_error
+from tailbound.learn.problem import Problem
+from tailbound.learn.window import Window
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.measures import (
+    BestShare,
+    Chance,
+    Cpw,
+    Mean,
+    Quantile,
+    Wang,
+    Worst,
+    WorstShare,
+    rank_weights,
+)
+from tailbound.rollout.segment import Segment
+
+PIECES = 32
+ETA_RATE = 0.2
+QUANTILE_RATE = 0.04
+"""Wang and CPW can be concave in the distribution: knots that kept up with it would chase it."""
+PUSH = 0.15
+
+
+class Penalty(NamedTuple):
+    window: Window
+    knots: Float[Array, " knots"]
+    jump: Array
+    """The height of a chance constraint's jump, in units of the total."""
+    multiplier: LogMultiplier
+
+    @classmethod
+    def init(cls, problem: Problem, constraint: Constraint) -> "Penalty":
+        knots = jnp.full(len(_slopes(constraint)) - 1, constraint.threshold, jnp.float32)
+        return cls(Window.init(problem, constraint), knots, jnp.zeros(()), LogMultiplier.init())
+
+    def updated(
+        self,
+        problem: Problem,
+        constraint: Constraint,
+        segment: Segment,
+        limit: Array,
+        exact: Array,
+        progress: Array,
+    ) -> "Penalty":
+        window, replaced = self.window.following(problem, constraint, segment)
+        replaced = replaced * window.full
+        over = window.losses > constraint.threshold
+        error = relative_error(window.risk(constraint), limit)
+        if isinstance(constraint.measure, Worst):
+            error = 1.0 * over.any()  # no episode over is no sign of slack
+        # An excess too small to move the risk still breaks a limit that the tail sits on.
+        error = jnp.where(exact, jnp.maximum(error, PUSH * over.any()), error)
+        targets = knot_targets(constraint, jnp.sort(window.losses), self.knots, limit)
+        rate = QUANTILE_RATE if isinstance(constraint.measure, Wang | Cpw) else ETA_RATE
+        typical_over = jnp.sum(over * jnp.abs(window.losses)) / jnp.maximum(over.sum(), 1)
+        return Penalty(
+            window,
+            self.knots + rate * replaced * (targets - self.knots),
+            jnp.where(over.any(), typical_over, self.jump),
+            self.multiplier.updated(error * window.full, replaced, progress),
+        )
+
+    def psi(self, constraint: Constraint, losses: Array, floor: Array) -> Array:
+        """floor·x + (1 − floor)·ψ(x)."""
+        slopes = _slopes(constraint)
+        hinges = jnp.maximum(losses[..., None] - self.knots, 0)
+        shaped = slopes[0] * losses + jnp.sum(hinges * np.diff(slopes), axis=-1)
+        if constraint.counts_episodes:
+            shaped += self.jump * (losses > constraint.threshold)
+        return floor * losses + (1 - floor) * shaped
+
+
+def floor_at(problem: Problem, last: float | None, progress: Array) -> Array:
+    """The weight of the plain cost, which gives feedback long before the tail can.
+
+    It falls from 1 over the first half of training. Long tasks keep some; left high, it picks
+    the wrong action wherever the lower mean has the worse tail.
+    """
+    last = 0.5 * max(0.0, 1 - 25 / problem.decisions) if last is None else last
+    return last + (1 - last) * jnp.maximum(0, 1 - 2 * progress)
+
+
+def stops_on(losses: Any, limit: Any) -> Any:
+    """Whether far more episodes end exactly on the limit than past it.
+
+    Then costs come in whole units, and the last one is worth spending. Any η under the limit
+    would charge for it, and the policy would settle one unit short.
+    """
+    return (losses == limit).sum() > 2 * (losses > limit).sum()
+
+
+def _slopes(constraint: Constraint) -> np.ndarray:
+    """ψ's slope before the first knot, and after each."""
+    match constraint.measure:
+        case Mean():
+            return np.array([1.0])
+        case WorstShare(share):
+            return np.array([0, 1 / share])
+        case BestShare(share):
+            return np.array([1 / share, 0])
+        case Worst():
+            return np.array([0.0, 1.0])
+        case Chance() | Quantile():
+            return np.array([0, 0.25])
+        case Wang() | Cpw():
+            return PIECES * rank_weights(constraint.measure, np.ones(PIECES))
+
+
+def knot_targets(constraint: Constraint, ordered: Array, knots: Array, limit: Array) -> Array:
+    def quantiles(levels: np.ndarray) -> Array:
+        return ordered[np.minimum(levels * len(ordered), len(ordered) - 1).astype(int)]
+
+    match constraint.measure:
+        case WorstShare(share):
+            # The largest η that is still feasible, so that slack gets spent. It never passes
+            # the limit, where the hinge would vanish on a broken constraint.
+            excess = jnp.mean(jnp.maximum(ordered - knots[0], 0)) / share
+            eta = jnp.maximum(jnp.minimum(quantiles(np.array([1 - share])), limit), limit - excess)
+            return jnp.where(stops_on(ordered, limit), limit, eta)
+        case BestShare(share):
+            return quantiles(np.array([share]))
+        case Wang() | Cpw():
+            return quantiles(np.arange(1, PIECES) / PIECES)
+        case _:
+            return knots

@@ -1,0 +1,49 @@
+"""What a method is told: the problem once, and its aims at every update."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jaxtyping import Array, Bool, Float
+
+from tailbound.envs.actions import Actions
+from tailbound.envs.observations import Observations
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.totals import Total
+
+
+@dataclass(frozen=True)
+class Problem:
+    observations: Observations
+    actions: Actions
+    totals: tuple[Total, ...]
+    """The columns of a segment's totals."""
+    constraints: tuple[Constraint, ...]
+    """Those that the method said it would train for."""
+    horizon: int
+    repeat: int
+    slots: int
+    segment_length: int
+    iterations: int
+    cheap_steps: bool
+    """Whether a step costs less than learning from it does."""
+
+    @property
+    def decisions(self) -> float:
+        """The horizon, in decisions."""
+        return self.horizon / self.repeat
+
+    @property
+    def episodes_per_iteration(self) -> float:
+        return self.slots * self.segment_length / self.decisions
+
+    def column(self, constraint: Constraint) -> int:
+        return self.totals.index(constraint.total)
+
+
+class Aims(NamedTuple):
+    """An entry for each of `Problem.constraints`."""
+
+    limits: Float[Array, " constraints"]
+    """Tightened so that the verdict will pass, in the units of `Constraint.allowed`."""
+    exact: Bool[Array, " constraints"]
+    """The tail sits on the limit, so what is left to do is to end all excess over it."""

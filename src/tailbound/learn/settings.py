@@ -1,0 +1,70 @@
+"""The settings of the PPO update, which every PPO-based method holds."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from tailbound.errors import require
+from tailbound.learn.problem import Problem
+
+PLENTIFUL_EPISODES = 40_000
+
+
+@dataclass(frozen=True)
+class Learning:
+    """How the networks learn. A setting left at None is worked out from the problem."""
+
+    width: int = 64
+    """Units in each of the two hidden layers."""
+    learning_rate: float | None = None
+    """At the start; it falls linearly to 0."""
+    passes: int | None = None
+    """Passes through each batch."""
+    minibatches: int = 8
+    """Gradient steps in each pass."""
+    clip: float = 0.2
+    """How far PPO lets a probability ratio move from 1."""
+    discount: float | None = None
+    """Per decision. It shapes learning only: constraints are on undiscounted totals."""
+    trace: float = 0.92
+    """The λ of generalised advantage estimation."""
+    barrier: float = 0.01
+    """Discrete actions: the starting weight of the log barrier that keeps them all in play."""
+    first_noise: float | None = None
+    """Continuous actions: the noise at the start, as a deviation on a range of [-1, 1]."""
+    last_noise: float | None = None
+    """Continuous actions: the noise at the end."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name in ("width", "passes", "minibatches"):
+                require(field.name, value, 1, 4096, whole=True)
+            elif field.name in ("discount", "trace", "barrier"):
+                require(field.name, value, 0, 1)
+            else:
+                require(field.name, value, 1e-9, 10)
+
+    @property
+    def hidden(self) -> tuple[int, int]:
+        return self.width, self.width
+
+    def filled(self, problem: Problem) -> "Learning":
+        """Scarce episodes are each used several times. Plentiful ones are used once, because
+        further passes only add jitter to the policy, and jitter fattens its tail.
+        """
+        cheap = problem.cheap_steps
+        plentiful = problem.episodes_per_iteration * problem.iterations >= PLENTIFUL_EPISODES
+        defaults = {
+            "learning_rate": 0.004 if plentiful else 0.002,
+            "passes": 1 if plentiful else 4,
+            "discount": min(max(1 - (8 if cheap else 2) / problem.decisions, 0.96), 0.99),
+            "first_noise": 1.2 if cheap else 0.6,
+            "last_noise": 0.4 if cheap else 0.15,
+        }
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+
+def given(value: Any) -> Any:
+    """A setting that `filled` has worked out."""
+    assert value is not None
+    return value

@@ -1,0 +1,1 @@
+"""The policy and its parts: network, action distributions, normaliser and memories."""

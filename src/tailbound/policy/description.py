@@ -1,0 +1,89 @@
+"""A policy's structure as JSON, from which it is rebuilt without running any saved code."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import jax
+
+from tailbound.envs.actions import Actions
+from tailbound.envs.observations import Observations
+from tailbound.policy.backward import CosineCritic
+from tailbound.policy.distributions import distribution_for
+from tailbound.policy.memories import Budget, Memory, Nothing, QuantileLevel
+from tailbound.policy.origin import Origin
+from tailbound.policy.policy import Policy
+from tailbound.risk.grammar import parse
+from tailbound.risk.history import History
+
+
+def describe(policy: Policy) -> dict[str, Any]:
+    return {
+        "observations": policy.observations.layout,
+        "actions": asdict(policy.actions),
+        "repeat": policy.repeat,
+        "hidden": [weight.shape[1] for weight in policy.network.hidden],
+        "memory": _describe_memory(policy.memory),
+        "origin": asdict(policy.origin),
+    }
+
+
+def skeleton(description: dict[str, Any]) -> Policy:
+    """The described policy, with shapes where its arrays go."""
+    observations, actions = (
+        Observations(description["observations"]),
+        _actions(description["actions"]),
+    )
+    hidden = tuple(description["hidden"])
+
+    def build() -> Policy:
+        memory = _build_memory(
+            description["memory"], observations.size + distribution_for(actions).size, hidden
+        )
+        return Policy.init(
+            observations, actions, description["repeat"], memory, hidden, jax.random.key(0)
+        )
+
+    return replace(jax.eval_shape(build), origin=_origin(description["origin"]))
+
+
+def _describe_memory(memory: Memory) -> list[Any]:
+    match memory:
+        case Nothing():
+            return ["nothing"]
+        case Budget():
+            return [
+                "budget",
+                [str(constraint) for constraint in memory.constraints],
+                memory.horizon,
+            ]
+        case QuantileLevel():
+            return ["quantile-level", str(memory.constraint), "nn"]
+
+
+def _build_memory(description: list[Any], pair_size: int, hidden: tuple[int, ...]) -> Memory:
+    match description:
+        case ["nothing"]:
+            return Nothing()
+        case ["budget", constraints, horizon]:
+            return Budget(tuple(map(parse, constraints)), horizon)
+        case ["quantile-level", constraint, "nn"]:
+            return QuantileLevel(
+                parse(constraint), CosineCritic.init(pair_size, hidden, jax.random.key(0))
+            )
+        case _:
+            raise ValueError(f"unknown memory {description}")
+
+
+def _actions(fields: dict[str, Any]) -> Actions:
+    return Actions(**_with_tuples(fields))
+
+
+def _origin(fields: dict[str, Any]) -> Origin:
+    histories = tuple((name, History(**history)) for name, history in fields["histories"])
+    return replace(Origin(**_with_tuples(fields)), histories=histories)
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
+    }

@@ -1,0 +1,91 @@
+"""From a network's outputs and standard normal noise to an action.
+
+A *sample* is the action in the learner's terms: one-hot, or a point around [−1, 1].
+"""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tailbound.envs.actions import Actions
+
+Outputs = Float[Array, "*batch size"]
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """A normal around the outputs, with the temperature as its deviation, clipped to the Box."""
+
+    actions: Actions
+
+    @property
+    def size(self) -> int:
+        return self.actions.size
+
+    def sample(self, outputs: Outputs, noise: Outputs, temperature: Array) -> Outputs:
+        return outputs + temperature * noise
+
+    def action(self, sample: Float[Array, " size"]) -> Array:
+        low, high = np.array(self.actions.low), np.array(self.actions.high)
+        # Half a unit more on each side gives the two end values a full share.
+        radius = (high - low + self.actions.integer) / 2
+        action = (low + high) / 2 + radius * sample
+        return jnp.clip(jnp.round(action) if self.actions.integer else action, low, high)
+
+    def log_probability(self, outputs: Outputs, sample: Outputs, temperature: Array) -> Array:
+        standard = (sample - outputs) / temperature
+        return -jnp.sum(standard**2 / 2 + jnp.log(temperature * math.sqrt(math.tau)), axis=-1)
+
+    def regulariser(self, outputs: Outputs, barrier: Array) -> Array:
+        """0.1·((|μ| − 1)⁺)²: far past the clip, no sample would show the way back."""
+        return 0.1 * jnp.mean(jnp.maximum(jnp.abs(outputs) - 1, 0) ** 2)
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """One softmax for each entry of the action, padded to the same number of values."""
+
+    actions: Actions
+
+    @property
+    def valid(self) -> np.ndarray:
+        counts = np.subtract(self.actions.high, self.actions.low) + 1
+        return np.arange(counts.max()) < counts[:, None]
+
+    @property
+    def size(self) -> int:
+        return self.valid.size
+
+    def sample(self, outputs: Outputs, noise: Outputs, temperature: Array) -> Outputs:
+        """The Gumbel-max trick, which is exactly greedy at temperature 0."""
+        uniform = jnp.clip(0.5 + 0.5 * jax.lax.erf(noise / math.sqrt(2)), 1e-7, 1 - 1e-7)
+        scores = self._grouped(outputs - temperature * jnp.log(-jnp.log(uniform)))
+        chosen = jnp.argmax(scores, axis=-1, keepdims=True) == np.arange(scores.shape[-1])
+        return chosen.astype(outputs.dtype).reshape(outputs.shape)
+
+    def action(self, sample: Float[Array, " size"]) -> Array:
+        values = np.array(self.actions.low)[:, None] + np.arange(self.valid.shape[1])
+        return jnp.sum(sample.reshape(self.valid.shape) * values, axis=-1)
+
+    def log_probability(self, outputs: Outputs, sample: Outputs, temperature: Array) -> Array:
+        return jnp.sum(sample * self._log_softmax(outputs / temperature), axis=-1)
+
+    def regulariser(self, outputs: Outputs, barrier: Array) -> Array:
+        """−barrier·mean log π. Unlike entropy, it still pulls on an action that is nearly lost."""
+        return -barrier * jnp.mean(self._log_softmax(outputs)) / self.valid.mean()
+
+    def _grouped(self, outputs: Outputs) -> Array:
+        grouped = outputs.reshape(*outputs.shape[:-1], *self.valid.shape)
+        return grouped if self.valid.all() else jnp.where(self.valid, grouped, -1e30)
+
+    def _log_softmax(self, outputs: Outputs) -> Outputs:
+        logs = jax.nn.log_softmax(self._grouped(outputs))
+        return jnp.where(self.valid, logs, 0).reshape(outputs.shape)
+
+
+def distribution_for(actions: Actions) -> Gaussian | Categorical:
+    return Categorical(actions) if actions.categorical else Gaussian(actions)

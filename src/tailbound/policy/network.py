@@ -1,0 +1,35 @@
+"""The one network shape that every method uses."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+
+class Network(eqx.Module):
+    """SiLU layers, then a linear output. Leading axes of the input are a batch."""
+
+    hidden: tuple[Array, ...]
+    output: Array
+    biases: tuple[Array, ...]
+
+    @classmethod
+    def init(cls, sizes: Sequence[int], output_gain: float, key: PRNGKeyArray) -> "Network":
+        """Orthogonal weights (Saxe et al., 2014). `sizes` runs from the input to the output."""
+        shapes = list(pairwise(sizes))
+        gains = [2**0.5] * (len(shapes) - 1) + [output_gain]
+        *hidden, output = (
+            jax.nn.initializers.orthogonal(gain)(layer_key, shape)
+            for gain, shape, layer_key in zip(
+                gains, shapes, jax.random.split(key, len(shapes)), strict=True
+            )
+        )
+        return cls(tuple(hidden), output, tuple(jnp.zeros(size) for size in sizes[1:]))
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        for weight, bias in zip(self.hidden, self.biases, strict=False):
+            x = jax.nn.silu(x @ weight + bias)
+        return x @ self.output + self.biases[-1]

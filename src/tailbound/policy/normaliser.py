@@ -1,0 +1,39 @@
+"""Cumulative means and deviations, which make the units of every input irrelevant."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+CLIP = 5.0
+ROUNDING = 1e-6
+
+
+class Normaliser(eqx.Module):
+    count: Float[Array, ""]
+    mean: Float[Array, " size"]
+    deviation: Float[Array, " size"]
+
+    @classmethod
+    def init(cls, size: int) -> "Normaliser":
+        return cls(jnp.zeros(()), jnp.zeros(size), jnp.zeros(size))
+
+    @property
+    def scale(self) -> Float[Array, " size"]:
+        """1 / deviation, or 0 for an input that never varied: nothing was learnt about it."""
+        varies = self.deviation > ROUNDING * jnp.abs(self.mean)
+        return jnp.where(varies, 1 / jnp.where(varies, self.deviation, 1), 0)
+
+    def __call__(self, x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
+        return jnp.clip((x - self.mean) * self.scale, -CLIP, CLIP)
+
+    def updated(self, x: Float[Array, "steps slots size"]) -> "Normaliser":
+        """The parallel update of Chan, Golub and LeVeque (1979)."""
+        added = x.shape[0] * x.shape[1]
+        x = x.reshape(added, x.shape[2])
+        # Measuring from a real value keeps a constant's deviation at exactly zero in float32.
+        origin = jnp.where(self.count > 0, self.mean, x[0])
+        shift = jnp.mean(x - origin, axis=0)
+        variance = jnp.mean((x - origin - shift) ** 2, axis=0)
+        share = added / (self.count + added)
+        pooled = (1 - share) * (self.deviation**2 + share * shift**2) + share * variance
+        return Normaliser(self.count + added, origin + share * shift, jnp.sqrt(pooled))

@@ -1,0 +1,1 @@
+"""Measures, the constraint grammar and confidence bounds. Nothing here knows of RL."""

@@ -1,0 +1,166 @@
+"""The test of one constraint on a sample of totals. `docs/constraints.md` gives the rules."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tailbound.risk import bounds
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.history import History
+from tailbound.risk.measures import BestShare, Floats, Mean, Quantile, Worst, WorstShare, risk_of
+
+Status = Literal["met", "violated", "undecided"]
+
+FEWEST_FOR_BOUNDS = 30
+FEWEST_IN_TAIL = 10
+FEWEST_FOR_NEVER = 300
+ALLOWANCE = 0.01
+MOST_SUGGESTED = 10**8
+
+
+@dataclass(frozen=True)
+class Check:
+    """One constraint's result, in the units of its limit. A bound is None where there is none."""
+
+    constraint: str
+    status: Status
+    estimate: float
+    lower: float | None
+    upper: float | None
+    limit: float
+    share_over: float
+    """The share of episodes whose total is past the limit (for `prob`, past its threshold)."""
+    worst: float
+    """The total of the worst episode."""
+    by_allowance: bool
+    """Met to within 1%, by a policy that spends exactly its budget."""
+    episodes_needed: int | None
+    """If undecided, a number of episodes that would probably settle it."""
+
+
+class _Finding(NamedTuple):
+    """A result in units of the loss."""
+
+    status: Status
+    lower: float | None = None
+    upper: float | None = None
+    needed: float | None = None
+    by_allowance: bool = False
+
+
+def check(
+    constraint: Constraint, totals: Floats, history: History, seed: int = 0, among: int = 1
+) -> Check:
+    """Judge `totals`. `history` must cover their own steps too; `among` counts the constraints."""
+    losses = np.sort(constraint.losses(totals))
+    over = int(np.sum(losses > constraint.threshold))
+    found = _find(constraint, losses, over, history, seed, bounds.ALPHA / among)
+    lower, upper = found.lower, found.upper
+    if not constraint.is_ceiling:
+        lower, upper = (None if bound is None else 0.0 - bound for bound in (upper, lower))
+    return Check(
+        constraint=str(constraint),
+        status=found.status,
+        estimate=constraint.estimate(totals),
+        lower=lower,
+        upper=upper,
+        limit=constraint.limit,
+        share_over=over / len(losses),
+        worst=float(constraint.sign * losses[-1]) + 0.0,
+        by_allowance=found.by_allowance,
+        episodes_needed=_rounded_up(found.needed) if found.status == "undecided" else None,
+    )
+
+
+def means_never(constraint: Constraint, history: History) -> bool:
+    """Whether a single episode over the threshold breaks the constraint."""
+    if isinstance(constraint.measure, Worst):
+        return True
+    if constraint.allowed != 0 or isinstance(constraint.measure, BestShare):
+        return False
+    return constraint.counts_episodes or history.never_negative(constraint.sign)
+
+
+def passing_level(limit: float, worst_loss: float) -> float:
+    """The most that an upper bound may be: 1% more when the worst episode is on the limit."""
+    return limit + ALLOWANCE * abs(limit) if worst_loss == limit else limit
+
+
+def _find(
+    constraint: Constraint, losses: Floats, over: int, history: History, seed: int, alpha: float
+) -> _Finding:
+    n, limit = len(losses), constraint.allowed
+    if means_never(constraint, history):
+        status = "violated" if over else "met" if n >= FEWEST_FOR_NEVER else "undecided"
+        lower = float(losses[-1]) if isinstance(constraint.measure, Worst) else None
+        return _Finding(status, lower, needed=FEWEST_FOR_NEVER)
+    if isinstance(constraint.measure, Quantile):
+        return _by_counting(over, n, limit, alpha)._replace(
+            lower=bounds.quantile_lower(losses, limit, alpha),
+            upper=bounds.quantile_upper(losses, limit),
+        )
+    if constraint.counts_episodes:
+        return _by_counting(over, n, limit, alpha)
+    if isinstance(constraint.measure, Mean) and _is_flag(constraint.sign * losses, history):
+        good = min(0, constraint.sign)  # the losses of a 0/1 total are 0 and 1, or -1 and 0
+        return _by_counting(int(np.sum(losses > good)), n, limit, alpha, offset=good)
+    return _by_bootstrap(constraint, losses, history, seed, alpha)
+
+
+def _is_flag(totals: Floats, history: History) -> bool:
+    in_range = history.lowest_step >= 0 and history.step == 1 and history.highest_total <= 1
+    return in_range and bool(np.isin(totals, (0.0, 1.0)).all())
+
+
+def _by_counting(count: int, n: int, limit: float, alpha: float, offset: float = 0.0) -> _Finding:
+    def with_more(factor: float) -> _Finding:
+        lower = offset + bounds.chance_lower(count * factor, n * factor, alpha)
+        upper = offset + bounds.chance_upper(count * factor, n * factor)
+        return _Finding(_status(lower, upper, limit), lower, upper)
+
+    settling = (2**k for k in range(1, 28) if with_more(2**k).status != "undecided")
+    # Twice what would just settle it, since the next sample will not be this one.
+    return with_more(1)._replace(needed=2 * n * next(settling, math.inf))
+
+
+def _by_bootstrap(
+    constraint: Constraint, losses: Floats, history: History, seed: int, alpha: float
+) -> _Finding:
+    measure, limit, n = constraint.distortion, constraint.allowed, len(losses)
+    fewest = FEWEST_FOR_BOUNDS
+    if isinstance(measure, WorstShare):
+        fewest = max(fewest, math.ceil(round(FEWEST_IN_TAIL / measure.share, 6)))
+    if n < FEWEST_FOR_BOUNDS:
+        return _Finding("undecided", needed=fewest)
+
+    worse = bounds.worse_than_seen(losses, history.step, history.recent_worst(constraint.sign))
+    better = bounds.better_than_seen(losses, history.step, history.never_negative(constraint.sign))
+    upper = float(bounds.distortion_upper(measure, losses, np.array([worse]), seed)[0])
+    lower = bounds.distortion_lower(measure, losses, better, seed, alpha)
+    passing = passing_level(limit, losses[-1])
+    status = _status(lower, upper, passing)
+    if status == "met":
+        enough = n >= fewest
+        return _Finding(
+            "met" if enough else "undecided", lower, upper, fewest, enough and upper > limit
+        )
+
+    risk = risk_of(measure, losses)
+    width, gap = (upper - risk if risk <= passing else risk - lower), abs(passing - risk)
+    # A bound closes in as 1/√n, or as 1/n where only the pseudo-episode holds it open.
+    power = 1 if risk == losses[-1] else 2
+    needed = max(fewest, 2 * n * min(width / gap, MOST_SUGGESTED) ** power) if gap else None
+    return _Finding(status, lower, upper, needed)
+
+
+def _status(lower: float, upper: float, limit: float) -> Status:
+    return "met" if upper <= limit else "violated" if lower > limit else "undecided"
+
+
+def _rounded_up(needed: float | None) -> int | None:
+    if needed is None or needed > MOST_SUGGESTED:
+        return None
+    unit = 10 ** max(0, math.floor(math.log10(needed)) - 1)
+    return math.ceil(needed / unit) * unit

@@ -1,0 +1,165 @@
+"""A limit on the distribution of one total."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from types import ModuleType
+from typing import Any, Literal
+
+import numpy as np
+
+from tailbound.risk.measures import (
+    BestShare,
+    Chance,
+    Cpw,
+    Distortion,
+    Floats,
+    Mean,
+    Quantile,
+    Wang,
+    Worst,
+    WorstShare,
+    risk_of,
+)
+from tailbound.risk.totals import RETURN, Total
+
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`str()` gives the one canonical spelling, which parses back to an equal constraint."""
+
+    total: Total
+    measure: Distortion | Quantile | Chance
+    limit: float
+    """As written: a probability for `prob`, and otherwise in units of the total."""
+    sign: Literal[1, -1] = 1
+    """1 where a high total is bad, -1 where a low one is. A loss is sign × total."""
+
+    @property
+    def threshold(self) -> float:
+        """The loss above which an episode counts as over."""
+        level = self.measure.threshold if isinstance(self.measure, Chance) else self.limit
+        return self.sign * level
+
+    @property
+    def distortion(self) -> Distortion:
+        """The measure of `scores`: `prob` and `quantile` limit the mean of "is over"."""
+        return Mean() if isinstance(self.measure, Quantile | Chance) else self.measure
+
+    @property
+    def counts_episodes(self) -> bool:
+        return isinstance(self.measure, Quantile | Chance)
+
+    @property
+    def allowed(self) -> float:
+        """The most that the distortion of `scores` may be."""
+        match self.measure:
+            case Chance():
+                return self.limit
+            case Quantile(level):
+                return complement(level) if self.sign > 0 else level
+            case _:
+                return self.threshold
+
+    @property
+    def tail_share(self) -> float:
+        """The share of episodes on which the risk rests."""
+        if isinstance(self.measure, WorstShare | BestShare):
+            return self.measure.share
+        return self.allowed if self.counts_episodes and self.allowed > 0 else 1.0
+
+    def losses(self, totals: Any, xp: ModuleType = np, tolerance: float = TOLERANCE) -> Any:
+        """Signed totals, with rounding near the threshold undone: 0.1 added 30 times is 3."""
+        losses, threshold = self.sign * totals, self.threshold
+        return xp.where(abs(losses - threshold) <= tolerance * abs(threshold), threshold, losses)
+
+    def scores(self, losses: Any) -> Any:
+        return 1.0 * (losses > self.threshold) if self.counts_episodes else losses
+
+    def risk(self, totals: Floats, tolerance: float = TOLERANCE) -> float:
+        """The sample's risk, in the units of `allowed`."""
+        return risk_of(self.distortion, self.scores(self.losses(totals, np, tolerance)))
+
+    def estimate(self, totals: Floats) -> float:
+        """The left-hand side on a sample, in the units of `limit`."""
+        if isinstance(self.measure, Quantile):
+            snapped = self.sign * self.losses(totals)
+            return float(np.quantile(snapped, self.measure.level, method="inverted_cdf"))
+        risk = self.risk(totals)
+        return risk if self.counts_episodes else self.sign * risk + 0.0
+
+    @property
+    def quantity(self) -> str:
+        """The left-hand side, as text."""
+        name = self.total.name
+        match self.measure:
+            case Mean():
+                return f"mean({name})"
+            case WorstShare(share) if share <= 0.5:
+                return f"cvar({name}, {number(complement(share))})"
+            case WorstShare(share):
+                return f"cvar({name}, worst={percent(share)})"
+            case BestShare(share):
+                return f"cvar({name}, best={percent(share)})"
+            case Wang(beta):
+                return f"wang({name}, {number(beta)})"
+            case Cpw(beta):
+                return f"cpw({name}, {number(beta)})"
+            case Worst():
+                return f"{'max' if self.sign > 0 else 'min'}({name})"
+            case Quantile(level):
+                return f"quantile({name}, {number(level)})"
+            case Chance() if self.total.kind == "any":
+                return f"prob({self.total.signal})"
+            case Chance(threshold):
+                return f"prob({name} {'>' if self.sign > 0 else '<'} {number(threshold)})"
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.sign > 0 or isinstance(self.measure, Chance)
+
+    def __str__(self) -> str:
+        return f"{self.quantity} {'<=' if self.is_ceiling else '>='} {number(self.limit)}"
+
+    def in_words(self) -> str:
+        name, level = self.total.name, number(self.sign * self.threshold)
+        verb, bound = ("may", "at most") if self.sign > 0 else ("must", "at least")
+        bound = f"a {name} of {bound} {level}"
+        past = f"a {name} {'above' if self.sign > 0 else 'below'} {level}"
+        match self.measure:
+            case Mean():
+                return f"episodes {verb} average {bound}"
+            case WorstShare(share):
+                return f"the worst {percent(share)} of episodes {verb} average {bound}"
+            case BestShare(share):
+                return f"the best {percent(share)} of episodes {verb} average {bound}"
+            case Wang(beta):
+                return f"weighted by Wang's measure at {beta:g}, episodes {verb} average {bound}"
+            case Cpw(beta):
+                return f"with probability weighting at {beta:g}, episodes {verb} average {bound}"
+            case Worst():
+                return f"no episode may have {past}"
+            case Chance() if self.total.kind == "any":
+                return f"at most {percent(self.allowed)} of episodes may raise {self.total.signal}"
+            case Chance() | Quantile():
+                return f"at most {percent(self.allowed)} of episodes may have {past}"
+
+
+def totals_of(constraints: Iterable[Constraint]) -> tuple[Total, ...]:
+    """The return, then each constrained total once."""
+    return tuple(dict.fromkeys([RETURN, *(constraint.total for constraint in constraints)]))
+
+
+def complement(share: float) -> float:
+    """1 − share in decimal, so that level 0.9 is exactly the worst 10%."""
+    return float(1 - Decimal(repr(share)))
+
+
+def number(value: float) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def percent(share: float) -> str:
+    return f"{(Decimal(repr(share)) * 100).normalize():f}%"

@@ -1,0 +1,180 @@
+"""Text to `Constraint`. The text is parsed, never evaluated.
+
+constraint = measure "(" total [ "," parameter ] ")" ( "<=" | ">=" ) number
+           | "prob" "(" ( total ( ">" | "<" ) number | signal ) ")" ( "<=" | "<" ) number
+total      = "cost" | "return" | ( "sum" | "peak" | "lowest" | "last" ) "(" signal ")"
+signal     = name { "." name | "[" digits "]" }
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tailbound.errors import InputError, did_you_mean
+from tailbound.risk import measures
+from tailbound.risk.constraint import Constraint, complement, number, percent
+from tailbound.risk.totals import SUMMED_UNASKED, Kind, Total
+
+EXAMPLES = {
+    "mean": "mean(cost) <= 25",
+    "cvar": "cvar(cost, 0.9) <= 25",
+    "quantile": "quantile(cost, 0.95) <= 25",
+    "prob": "prob(cost > 25) <= 5%",
+    "max": "max(cost) <= 25",
+    "min": "min(return) >= 0",
+    "wang": "wang(cost, 0.75) <= 25",
+    "cpw": "cpw(cost, 0.71) <= 25",
+}
+KINDS: dict[str, Kind] = {"sum": "sum", "peak": "peak", "lowest": "lowest", "last": "last"}
+MAX_LENGTH = 500
+LARGEST = 1e30  # training runs in float32
+NAME = r"[^\W\d]\w*"
+SIGNAL = rf"{NAME}(?:\s*\.\s*\w+|\s*\[\s*[0-9]+\s*\])*"
+NUMBER = r"([-+−]?)\s*([0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([-+]?[0-9]+))?\s*(%?)"
+AT_MOST, AT_LEAST = r"<\s*=|≤", r">\s*=|≥"
+
+
+def parse_all(texts: str | Sequence[str]) -> tuple[Constraint, ...]:
+    """One constraint or a list of them, each kept once; `"none"` stands for the empty list."""
+    items = list(texts) if isinstance(texts, list | tuple) else [texts]
+    for item in items:
+        if not isinstance(item, str):
+            raise InputError(f"A constraint is text, such as {EXAMPLES['cvar']!r}, not {item!r}.")
+    if [str(item).strip().lower() for item in items] == ["none"]:
+        return ()
+    return tuple(dict.fromkeys(parse(str(item)) for item in items))
+
+
+def parse(text: str) -> Constraint:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"A constraint may have {MAX_LENGTH} characters, not {len(text):,}.")
+    reader = _Reader(text)
+    name = reader.need(NAME, "expected a measure")[0].lower()
+    if name not in EXAMPLES:
+        known = ", ".join(EXAMPLES)
+        reader.fail(f"the measures are {known}, not {name!r}.{did_you_mean(name, EXAMPLES)}")
+    reader.example = EXAMPLES[name]
+    reader.need(r"\(", "expected '('")
+    constraint = _chance(reader) if name == "prob" else _limit_on_total(reader, name)
+    reader.need(r"\Z", "expected the end here (give several constraints one by one)")
+    return constraint
+
+
+class _Reader:
+    """A cursor that skips spaces, and whose errors point at the latest thing it looked at."""
+
+    def __init__(self, text: str) -> None:
+        self.text = " ".join(text.split())
+        self.position = 0
+        self.mark = 0
+        self.example = EXAMPLES["cvar"]
+
+    def take(self, pattern: str) -> re.Match[str] | None:
+        self.mark = self.position + self.text.startswith(" ", self.position)
+        found = re.compile(pattern, re.IGNORECASE).match(self.text, self.mark)
+        if found:
+            self.position = found.end()
+        return found
+
+    def need(self, pattern: str, problem: str) -> re.Match[str]:
+        return self.take(pattern) or self.fail(problem)
+
+    def number(self) -> float:
+        sign, digits, exponent, per_cent = self.need(NUMBER, "expected a number").groups()
+        value = float(f"{digits}e{int(exponent or 0) - 2 * len(per_cent)}")
+        if not math.isfinite(value) or value > LARGEST:
+            self.fail(f"a number may be at most {LARGEST:g}")
+        return 0.0 - value if sign in ("-", "−") else value
+
+    def fail(self, problem: str) -> NoReturn:
+        stop = "" if problem.endswith((".", "?")) else "."
+        raise InputError(
+            f"Cannot read the constraint: {problem}{stop}\n"
+            f"    {self.text}\n    {' ' * self.mark}^\n"
+            f"A correct example: {self.example}"
+        )
+
+
+def _limit_on_total(reader: _Reader, name: str) -> Constraint:
+    total = _total(reader)
+    measure = _measure(reader, name, total)
+    reader.need(r"\)", "expected ')'")
+    at_most = reader.take(AT_MOST) is not None
+    if not at_most:
+        reader.need(AT_LEAST, "expected '<=' or '>='")
+    if name == ("min" if at_most else "max"):
+        reader.fail(f"{name} would limit only the best episode; write max(…) <= or min(…) >=")
+    return Constraint(total, measure, reader.number(), 1 if at_most else -1)
+
+
+def _chance(reader: _Reader) -> Constraint:
+    sign, threshold = 1, 0.0
+    if flag := reader.take(rf"({SIGNAL})\s*(?=\))"):
+        total = Total(flag[1].replace(" ", ""), "any")
+    else:
+        total = _total(reader)
+        sign = 1 if reader.need(r"[<>](?!\s*=)", "expected '>' or '<'")[0] == ">" else -1
+        threshold = reader.number()
+    reader.need(r"\)", "expected ')'")
+    reader.need(f"{AT_MOST}|<", "expected '<=': prob limits the chance of a bad event from above")
+    limit = reader.number()
+    if not 0 <= limit < 1:
+        reader.fail("a probability limit is at least 0 and under 1, such as 0.05 or 5%")
+    return Constraint(total, measures.Chance(threshold), limit, sign)
+
+
+def _total(reader: _Reader) -> Total:
+    if opening := reader.take(rf"({NAME})\s*\("):
+        if opening[1].lower() not in KINDS:
+            reader.fail(f"a total is made by {', '.join(KINDS)}, not by {opening[1]!r}")
+        signal = reader.need(SIGNAL, "expected the name of a signal")[0].replace(" ", "")
+        reader.need(r"\)", "expected ')'")
+        return Total(signal, KINDS[opening[1].lower()])
+    signal = reader.need(SIGNAL, "expected cost, return or a total such as sum(fuel)")[0]
+    if signal not in SUMMED_UNASKED:
+        ways = ", ".join(f"{kind}({signal})" for kind in KINDS)
+        near = did_you_mean("return" if signal == "reward" else signal, SUMMED_UNASKED)
+        reader.fail(f"say how {signal!r} becomes one number an episode: {ways}.{near}")
+    return Total(signal)
+
+
+def _measure(reader: _Reader, name: str, total: Total) -> measures.Measure:
+    if name == "mean":
+        return measures.Mean()
+    if name in ("max", "min"):
+        return measures.Worst()
+    reader.need(",", f"expected ',' and the parameter of {name}")
+    if name == "cvar":
+        return _share(reader, total)
+    value = reader.number()
+    if name == "quantile":
+        if not 0 < complement(value) < 1:
+            reader.fail("a quantile's level is between 0 and 1; for the extremes use max or min")
+        return measures.Quantile(value)
+    if name == "cpw":
+        if not 0.3 <= value <= 1:
+            reader.fail("the parameter of cpw is from 0.3 to 1")
+        return measures.Cpw(value)
+    return measures.Wang(value)
+
+
+def _share(reader: _Reader, total: Total) -> measures.Measure:
+    if end := reader.take(r"(worst|best)\s*="):
+        share = reader.number()
+        if not (share <= 1 and complement(share) < 1):
+            reader.fail("a share is above 0 and at most 1, such as 0.1 or 10%")
+        best = end[1].lower() == "best"
+        return measures.BestShare(share) if best else measures.WorstShare(share)
+    level = reader.number()
+    if not 0 <= level < 1:
+        reader.fail("the level of cvar is from 0.5 to under 1, such as 0.9 or 90%")
+    if level == 0:
+        reader.fail(f"level 0 is ambiguous: write mean({total.name}) or max({total.name})")
+    if level < 0.5:
+        worst, rest = percent(level), percent(complement(level))
+        reader.fail(
+            f"level {number(level)} can mean the worst {worst} of episodes or the worst {rest}. "
+            f"Write cvar({total.name}, worst={worst}) or cvar({total.name}, worst={rest})"
+        )
+    return measures.WorstShare(complement(level))

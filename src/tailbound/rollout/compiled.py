@@ -1,0 +1,200 @@
+"""Rollouts in a compiled environment."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.envs.compiled import CompiledEnv, signal_vector
+from tailbound.envs.world import World
+from tailbound.errors import InputError
+from tailbound.policy.policy import Carry, Decision, Policy
+from tailbound.risk.totals import Ledger, open_ledger, record
+from tailbound.rollout.seeds import Seeds
+from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
+
+JUDGING_SLOTS = 1024
+JUDGING_DECISIONS = 50
+
+
+class Slot(NamedTuple):
+    """One episode in flight."""
+
+    state: Any
+    carry: Carry
+    ledger: Ledger
+    deadline: Array
+    ended: Array
+
+
+class Slots(NamedTuple):
+    running: Slot
+    spare: Any
+    """A start drawn ahead for each slot. Under `vmap` a reset costs as much for one slot as for
+    all, so all are drawn together, and only when a slot that has used its spare needs another."""
+    has_spare: Array
+
+
+def start(env: CompiledEnv, world: World, policy: Policy, slots: int, key: PRNGKeyArray) -> Slots:
+    states = jax.vmap(env.reset)(jax.random.split(key, slots))
+    running = jax.vmap(partial(_open, world, policy))(states)
+    cuts = jnp.asarray(staggered_cuts(slots, world.horizon))
+    return Slots(running._replace(deadline=cuts), states, jnp.zeros(slots, bool))
+
+
+def collect(
+    env: CompiledEnv, world: World, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
+) -> tuple[Slots, Segment, Harvest]:
+    count = len(slots.has_spare)
+
+    def decision(slots: Slots, key: PRNGKeyArray) -> tuple[Slots, Any]:
+        act_key, reset_key = jax.random.split(key)
+        advance = jax.vmap(partial(_advance, env, world, policy))
+        moved, decided, signals = advance(slots.running, jax.random.split(act_key, count))
+        spare, has_spare = jax.lax.cond(
+            jnp.any(moved.ended & ~slots.has_spare),
+            lambda: (
+                jax.vmap(env.reset)(jax.random.split(reset_key, count)),
+                jnp.ones(count, bool),
+            ),
+            lambda: (slots.spare, slots.has_spare),
+        )
+        running = jax.vmap(partial(_restart_if_ended, world, policy))(moved, spare)
+        whole = moved.ended & (
+            (moved.deadline == world.horizon) | (moved.ledger.steps < moved.deadline)
+        )
+        row = Segment(
+            inputs=decided.inputs,
+            before=slots.running.ledger,
+            samples=decided.sample,
+            log_probabilities=decided.log_probability,
+            rewards=jnp.nansum(signals[..., 0], axis=1),
+            after=moved.ledger.totals,
+            ended=moved.ended,
+            whole=whole,
+        )
+        return Slots(running, spare, has_spare & ~moved.ended), (row, signals)
+
+    slots, (segment, signals) = jax.lax.scan(decision, slots, jax.random.split(key, steps))
+    last = slots.running
+    last_inputs = jax.vmap(policy.inputs)(last.carry, jax.vmap(partial(_observe, env))(last.state))
+    inputs, before = jax.tree.map(
+        lambda rows, row: jnp.concatenate([rows, row[None]]),
+        (segment.inputs, segment.before),
+        (last_inputs, last.ledger),
+    )
+    signals = jnp.where(jnp.isnan(signals), 0, signals).reshape(-1, len(world.signals))
+    harvest = Harvest(
+        segment.after,
+        segment.whole,
+        signals.min(axis=0),
+        signals.max(axis=0),
+        omitted=jnp.zeros(len(world.signals), bool),
+        finite=jnp.isfinite(inputs).all(),
+    )
+    return slots, segment._replace(inputs=inputs, before=before), harvest
+
+
+class Player:
+    """Plays whole episodes. Each has its own key, so the batch size changes nothing."""
+
+    def __init__(self, env: CompiledEnv, world: World, slots: int = JUDGING_SLOTS) -> None:
+        self.world, self.slots = world, slots
+
+        def begin(policy: Policy, key: PRNGKeyArray, index: Array) -> tuple[Slot, PRNGKeyArray]:
+            reset_key, key = jax.random.split(jax.random.fold_in(key, index))
+            return _open(world, policy, env.reset(reset_key)), key
+
+        def go_on(policy: Policy, slot: Slot, key: PRNGKeyArray) -> tuple[Any, Any]:
+            def decision(slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Any]:
+                moved, decided, signals = _advance(env, world, policy, slot, key)
+                return moved, (signals, slot.ended | jnp.isfinite(decided.inputs).all())
+
+            length = min(JUDGING_DECISIONS, -(-world.horizon // policy.repeat))
+            keys = jax.random.split(key, length + 1)
+            slot, (signals, finite) = jax.lax.scan(decision, slot, keys[1:])
+            return (slot, keys[0]), (signals.reshape(-1, len(world.signals)), finite.all())
+
+        self._begin = jax.jit(jax.vmap(begin, in_axes=(None, None, 0)))
+        self._go_on = jax.jit(jax.vmap(go_on, in_axes=(None, 0, 0)))
+
+    def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Played:
+        world, key = self.world, seeds.key()
+        lowest, highest, totals = np.zeros(len(world.signals)), np.zeros(len(world.signals)), []
+        for first in range(0, episodes, self.slots):
+            used = min(self.slots, episodes - first)
+            slot, keys = self._begin(policy, key, np.arange(first, first + self.slots))
+            ledger = open_ledger(np, world.totals, (used,))
+            while not np.asarray(slot.ended)[:used].all():
+                (slot, keys), (signals, finite) = self._go_on(policy, slot, keys)
+                signals = np.asarray(signals, np.float64)[:used]  # totals are summed in float64
+                lowest = np.fmin(lowest, _extreme(np.fmin, signals))
+                highest = np.fmax(highest, _extreme(np.fmax, signals))
+                require_finite(world, lowest, highest, np.asarray(finite)[:used])
+                for step in signals.swapaxes(0, 1):
+                    ledger = record(np, world.totals, ledger, step)
+            totals.append(ledger.totals)
+        return Played(np.concatenate(totals), lowest, highest)
+
+
+def require_finite(world: World, lowest: Any, highest: Any, finite: Any) -> None:
+    broken = [
+        s
+        for s, *ends in zip(world.signals, lowest, highest, strict=True)
+        if not np.isfinite(ends).all()
+    ]
+    if broken or not np.all(finite):
+        field = (
+            "the observation"
+            if not broken
+            else "the reward"
+            if broken[0] == "return"
+            else repr(broken[0])
+        )
+        raise InputError(
+            f"{world.source.name} gave NaN or infinity in {field}. It must give finite numbers."
+        )
+
+
+def _extreme(choose: np.ufunc, signals: np.ndarray) -> np.ndarray:
+    return choose.reduce(choose.reduce(signals))
+
+
+def _observe(env: CompiledEnv, state: Any) -> Array:
+    return jnp.ravel(env.observe(state)).astype(jnp.float32)
+
+
+def _open(world: World, policy: Policy, state: Any) -> Slot:
+    ledger = open_ledger(jnp, world.totals)
+    return Slot(state, policy.start(), ledger, jnp.int32(world.horizon), jnp.bool(False))
+
+
+def _restart_if_ended(world: World, policy: Policy, slot: Slot, spare: Any) -> Slot:
+    return jax.tree.map(partial(jnp.where, slot.ended), _open(world, policy, spare), slot)
+
+
+def _advance(
+    env: CompiledEnv, world: World, policy: Policy, slot: Slot, key: PRNGKeyArray
+) -> tuple[Slot, Decision, Array]:
+    """One decision, held for `repeat` steps. Signals after the episode's end are NaN."""
+    keys = jax.random.split(key, policy.repeat + 1)
+    noise = jax.random.normal(keys[0], (policy.distribution.size,))
+    decision, carry = policy.decide(slot.carry, _observe(env, slot.state), noise)
+    action = decision.action.reshape(policy.actions.shape)
+    action = action.astype(jnp.int32) if policy.actions.integer else action
+    tracked = np.array([world.signals.index(signal) for signal in policy.signals], int)
+
+    def step(slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Array]:
+        state, reward, terminated, info = env.step(slot.state, action, key)
+        signals = jnp.where(slot.ended, jnp.nan, signal_vector(world.signals, reward, info))
+        ledger = record(jnp, world.totals, slot.ledger, signals)
+        ledger = ledger._replace(steps=ledger.steps - slot.ended)
+        ended = slot.ended | jnp.asarray(terminated, bool) | (ledger.steps >= slot.deadline)
+        carry = policy.track(slot.carry, signals[tracked])
+        return Slot(state, carry, ledger, slot.deadline, ended), signals
+
+    slot, signals = jax.lax.scan(step, slot._replace(carry=carry), keys[1:])
+    return slot, decision, signals

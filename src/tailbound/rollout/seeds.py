@@ -1,0 +1,35 @@
+"""Seeds for each purpose, such that no two purposes ever share one."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+ROOM = 2**29  # times four purposes, so that a seed fits the 31 bits that any simulator takes
+
+
+class Purpose(IntEnum):
+    TRAINING = 0
+    VALIDATION = 1
+    VERDICT = 2
+    EVALUATION = 3
+
+
+class Seeds(NamedTuple):
+    seed: int
+    purpose: Purpose
+
+    def key(self) -> PRNGKeyArray:
+        return jax.random.fold_in(jax.random.key(self.seed), self.purpose)
+
+    def resets(self, count: int, start: int = 0) -> list[int]:
+        """Distinct seeds for Gymnasium's `reset`; the remainder by four tells the purpose."""
+        offset = int(np.random.default_rng(self).integers(ROOM)) + start
+        return [(offset + i) % ROOM * len(Purpose) + self.purpose for i in range(count)]
+
+
+def noise_seed(reset_seed: int) -> int:
+    """A seed for the policy that no environment gets, or both would draw the same numbers."""
+    return reset_seed + ROOM * len(Purpose)

@@ -1,0 +1,66 @@
+"""What rollouts hand to learners and to judges."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Bool, Float
+from numpy.typing import NDArray
+
+from tailbound.risk.history import History
+from tailbound.risk.totals import Ledger, Total, signals_of
+
+
+class Segment(NamedTuple):
+    """Consecutive decisions of many slots. A slot starts anew straight after an episode ends.
+
+    The last axis of totals follows `World.totals`, whose first entry is the return.
+    """
+
+    inputs: Float[Array, "steps+1 slots inputs"]
+    """The policy's raw inputs at each decision, and at the one after the last."""
+    before: Ledger
+    """The episode up to each of those decisions."""
+    samples: Float[Array, "steps slots sample"]
+    log_probabilities: Float[Array, "steps slots"]
+    rewards: Float[Array, "steps slots"]
+    after: Float[Array, "steps slots totals"]
+    """The totals once the action has run: the episode's own, where it ended."""
+    ended: Bool[Array, "steps slots"]
+    whole: Bool[Array, "steps slots"]
+    """Ended, and not by the cut that staggers the slots."""
+
+
+class Harvest(NamedTuple):
+    """What segments say of their episodes, for the training loop. Leading axes may be anything."""
+
+    totals: Any
+    whole: Any
+    lowest: Any
+    """Of each signal in one step, with 0 included."""
+    highest: Any
+    omitted: Any
+    finite: Any
+    """Whether every observation was."""
+
+
+class Played(NamedTuple):
+    """Whole episodes, in the order of their seeds."""
+
+    totals: Float[NDArray[np.float64], "episodes totals"]
+    lowest: Float[NDArray[np.float64], " signals"]
+    highest: Float[NDArray[np.float64], " signals"]
+
+    def histories(self, totals: tuple[Total, ...]) -> dict[Total, History]:
+        steps = np.stack([self.lowest, self.highest])
+        names = signals_of(totals)
+        return {
+            total: History.of(steps[:, names.index(total.signal)], self.totals[:, column])
+            for column, total in enumerate(totals)
+        }
+
+
+def staggered_cuts(slots: int, horizon: int) -> NDArray[np.int32]:
+    """Where to cut each slot's first episode, so that every batch holds all phases of one."""
+    # The golden ratio spreads any run of neighbouring slots, and so any minibatch, evenly.
+    phases = np.arange(1, slots + 1) * (5**0.5 - 1) / 2 % 1
+    return np.ceil(phases * horizon).astype(np.int32)

@@ -1,0 +1,1 @@
+"""A run: its plan, its training loop and its folder."""

@@ -1,0 +1,46 @@
+"""The limits that training aims at: far enough inside the user's that the verdict will pass."""
+
+import numpy as np
+
+from tailbound.learn.penalty import stops_on
+from tailbound.learn.window import TOLERANCE
+from tailbound.risk.check import means_never
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.forecast import forecast
+from tailbound.risk.history import History
+from tailbound.risk.measures import Floats, WorstShare
+
+TIGHTEN_FROM = 0.5
+WAIT_UNTIL = 0.75
+"""How long a tail that has begun to gather on the limit is given to settle there."""
+NOISE_MARGIN = 3
+STEERING = 0.01
+"""How closely the multiplier can hold a risk: 1% of the limit, or a tenth of the totals' spread."""
+FEWEST_EPISODES = 30
+
+
+def aim(
+    constraint: Constraint, totals: Floats, history: History, episodes: int, progress: float
+) -> tuple[float, bool]:
+    """The limit to aim at, and whether the tail sits exactly on it, from the latest `totals`.
+
+    With costs in whole units the best policy often spends exactly its budget, and any aim under
+    the limit loses a whole unit. So the aim is the limit itself at first, and stays there if
+    the tail has settled on it.
+    """
+    limit = constraint.allowed
+    if progress < TIGHTEN_FROM or len(totals) < FEWEST_EPISODES or means_never(constraint, history):
+        return limit, False
+    if isinstance(constraint.measure, WorstShare):
+        losses = constraint.losses(totals, tolerance=TOLERANCE)
+        if np.quantile(losses, 1 - constraint.measure.share, method="inverted_cdf") == limit:
+            return limit, True
+        if progress < WAIT_UNTIL and stops_on(losses, limit):
+            return limit, False
+    outlook = forecast(constraint, totals, history, episodes)
+    margin = outlook.upper - outlook.risk + NOISE_MARGIN * outlook.noise
+    scores = constraint.scores(constraint.losses(totals))
+    margin = max(margin, min(STEERING * abs(limit), 10 * STEERING * float(scores.std())))
+    if constraint.counts_episodes or history.never_negative(constraint.sign):
+        margin = min(margin, max(0.75 * limit, 0))  # a risk of zero is met only by doing nothing
+    return limit - margin, False

@@ -1,0 +1,112 @@
+"""One round of training, in each kind of environment. Both use the same compiled update."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.algos.method import Metrics
+from tailbound.envs.compiled import CompiledEnv
+from tailbound.envs.host import HostEnv
+from tailbound.learn.problem import Aims
+from tailbound.rollout import compiled, host
+from tailbound.rollout.segment import Harvest, Segment
+from tailbound.runs.job import Job
+
+Round = tuple[Any, Any, Harvest, Metrics]
+"""The method's state, the slots, and a harvest and metrics for each iteration."""
+
+
+class CompiledEngine:
+    """A whole round is one program, with no return to Python inside it."""
+
+    def __init__(self, job: Job, env: CompiledEnv) -> None:
+        self._job, self._env = job, env
+        self._start, self._run = jax.jit(self._started), jax.jit(self._round)
+
+    def start(self) -> tuple[Any, Any]:
+        return self._start(self._job.seeds.key())
+
+    def run(self, state: Any, slots: Any, aims: Aims, index: int) -> Round:
+        state, slots, *results = self._run(state, slots, aims, index, self._job.seeds.key())
+        return state, slots, *jax.device_get(results)
+
+    def _started(self, key: PRNGKeyArray) -> tuple[Any, Any]:
+        job, (method_key, slots_key) = self._job, _keys(key, 0)
+        state = job.method.init(job.problem, method_key)
+        slots = compiled.start(
+            self._env, job.world, job.method.policy(state), job.plan.slots, slots_key
+        )
+        return _strongly_typed((state, slots))
+
+    def _round(self, state: Any, slots: Any, aims: Aims, index: Array, key: PRNGKeyArray) -> Round:
+        job = self._job
+
+        def iterate(carry: tuple[Any, Any], iteration: Array) -> tuple[Any, Any]:
+            state, slots = carry
+            slots, segment, harvest = compiled.collect(
+                self._env,
+                job.world,
+                job.method.policy(state),
+                slots,
+                job.plan.segment_length,
+                _keys(key, iteration + 1)[1],
+            )
+            state, metrics = _update(job, state, segment, aims, iteration, key)
+            return (state, slots), (harvest, metrics)
+
+        iterations = index * job.plan.iterations + np.arange(job.plan.iterations)
+        (state, slots), (harvest, metrics) = jax.lax.scan(iterate, (state, slots), iterations)
+        return *_strongly_typed((state, slots)), harvest, metrics
+
+
+class HostEngine:
+    """Gymnasium environments cannot be saved, so their episodes start anew when a run does."""
+
+    def __init__(self, job: Job, envs: Sequence[HostEnv]) -> None:
+        self._job, self._envs = job, envs
+        self._collector: host.Collector | None = None
+        self._update = jax.jit(lambda *arguments: _strongly_typed(_update(job, *arguments)))
+
+    def start(self) -> tuple[Any, Any]:
+        job = self._job
+        return jax.jit(lambda key: _strongly_typed(job.method.init(job.problem, _keys(key, 0)[0])))(
+            job.seeds.key()
+        ), None
+
+    def run(self, state: Any, slots: Any, aims: Aims, index: int) -> Round:
+        job, plan, results = self._job, self._job.plan, []
+        if self._collector is None:
+            seeds = job.seeds.resets(plan.slots, start=index * plan.slots)
+            self._collector = host.Collector(job.world, job.method.policy(state), self._envs, seeds)
+        key = job.seeds.key()
+        for iteration in range(index * plan.iterations, (index + 1) * plan.iterations):
+            segment, harvest = self._collector.collect(
+                job.method.policy(state), plan.segment_length
+            )
+            state, metrics = self._update(state, segment, aims, iteration, key)
+            results.append((harvest, metrics))
+        return state, None, *jax.tree.map(lambda *rows: np.stack(rows), *results)
+
+
+def _update(
+    job: Job, state: Any, segment: Segment, aims: Aims, iteration: Array, key: PRNGKeyArray
+) -> tuple[Any, Metrics]:
+    progress = iteration / job.problem.iterations
+    return job.method.update(
+        job.problem, state, segment, aims, progress, _keys(key, iteration + 1)[0]
+    )
+
+
+def _strongly_typed(tree: Any) -> Any:
+    """A weakly typed leaf would make JAX compile again for the second round, or after a restore."""
+    return jax.tree.map(
+        lambda leaf: leaf.astype(leaf.dtype) if jax.typeof(leaf).weak_type else leaf, tree
+    )
+
+
+def _keys(key: PRNGKeyArray, index: Array | int) -> PRNGKeyArray:
+    """For the method and for the environment. Keys follow from the count, so none is saved."""
+    return jax.random.split(jax.random.fold_in(key, index))

@@ -1,0 +1,52 @@
+"""What a run remembers of its training episodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailbound.envs.world import World
+from tailbound.risk.history import History
+from tailbound.risk.totals import Total
+from tailbound.rollout.compiled import require_finite
+from tailbound.rollout.segment import Harvest, Played
+
+
+class Experience(NamedTuple):
+    """Arrays of fixed shape, so that a checkpoint can be checked against them."""
+
+    buffer: NDArray[np.float64]
+    """The totals of the latest episodes, the newest last."""
+    count: NDArray[np.int64]
+    lowest: NDArray[np.float64]
+    highest: NDArray[np.float64]
+    omitted: NDArray[np.bool]
+
+    @classmethod
+    def init(cls, world: World, capacity: int) -> "Experience":
+        signals = np.zeros(len(world.signals))
+        return cls(
+            np.zeros((capacity, len(world.totals))),
+            np.zeros((), np.int64),
+            signals,
+            signals,
+            signals > 0,
+        )
+
+    def extended(self, world: World, harvest: Harvest) -> "Experience":
+        """`harvest` has a leading axis of iterations."""
+        lowest = np.minimum(self.lowest, harvest.lowest.min(axis=0))
+        highest = np.maximum(self.highest, harvest.highest.max(axis=0))
+        require_finite(world, lowest, highest, harvest.finite)
+        new = harvest.totals[harvest.whole]
+        buffer = np.concatenate([self.buffer, new])[len(new) :]
+        omitted = self.omitted | harvest.omitted.any(axis=0)
+        return Experience(buffer, np.asarray(self.count + len(new)), lowest, highest, omitted)
+
+    def latest(self, episodes: int) -> NDArray[np.float64]:
+        return self.buffer[max(0, len(self.buffer) - min(episodes, int(self.count))) :]
+
+    def histories(self, world: World) -> dict[Total, History]:
+        return Played(self.latest(len(self.buffer)), self.lowest, self.highest).histories(
+            world.totals
+        )

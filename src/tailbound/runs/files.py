@@ -1,0 +1,110 @@
+"""Files that are whole or absent, and pytrees of arrays in safetensors."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from tailbound.errors import InputError
+
+Tree = TypeVar("Tree")
+FORMAT = 1
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A crash or a full disk leaves the previous file as it was."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(
+        f"{path} is damaged or not ours ({cause}). Restore it from a copy, or train again."
+    )
+
+
+def require_known_format(path: Path, found: Any) -> None:
+    if found != FORMAT:
+        raise InputError(
+            f"{path} has format {found}, and this tailbound reads {FORMAT}. Upgrade tailbound."
+        )
+
+
+def save_tree(path: Path, tree: Any, header: dict[str, Any]) -> None:
+    # safetensors writes raw memory, so a transposed view would be saved wrongly.
+    arrays = {name: np.asarray(_plain(leaf), order="C") for name, leaf in _named_leaves(tree)}
+    text = json.dumps({"format": FORMAT, **header})
+    write_atomically(
+        path, safetensors.numpy.save(arrays, {"tailbound": text, "sha256": _digest(text, arrays)})
+    )
+
+
+def read_tree(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The arrays by name, and the header."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        header = json.loads(metadata["tailbound"])
+        found, intact = (
+            header["format"],
+            metadata["sha256"] == _digest(metadata["tailbound"], arrays),
+        )
+    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise damaged(path, error) from None
+    require_known_format(path, found)
+    if not intact:
+        raise damaged(path, "its checksum does not match")
+    return arrays, header
+
+
+def fill_tree(path: Path, like: Tree, arrays: dict[str, np.ndarray]) -> Tree:
+    """`like`, with each leaf replaced by the saved array of the same name and shape."""
+    leaves = []
+    for name, leaf in _named_leaves(like):
+        saved: Any = arrays.get(name)
+        if saved is not None and _is_key(leaf):
+            saved = jax.random.wrap_key_data(saved)
+        if saved is None or saved.shape != leaf.shape:
+            raise damaged(path, f"it has no {name} of shape {leaf.shape}")
+        leaves.append(saved if isinstance(leaf, np.ndarray) else jax.device_put(saved))
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def _named_leaves(tree: Any) -> list[tuple[str, Any]]:
+    return [
+        (jax.tree_util.keystr(path, simple=True, separator="."), leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    ]
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _plain(leaf: Any) -> Any:
+    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+
+
+def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,134 @@
+"""The folder of a run in progress: who may use it, its metrics and its checkpoint."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tailbound.errors import InputError
+from tailbound.runs.files import (
+    FORMAT,
+    fill_tree,
+    read_tree,
+    save_tree,
+    write_atomically,
+    write_json,
+)
+from tailbound.runs.saved import CONFIG, VERDICT, Run, load_config, load_run, save_run
+
+CHECKPOINT, METRICS, LOCK = "checkpoint.safetensors", "metrics.csv", ".lock"
+PACKAGES = ("tailbound", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "gymnasium")
+ELSEWHERE = "Choose another folder with --out, or delete this one."
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def finished(self) -> Run | None:
+        return load_run(self.path) if (self.path / VERDICT).exists() else None
+
+    def restore(self, fresh: Any) -> Any:
+        """The checkpoint if there is one. Rows of metrics written after it are dropped."""
+        path, metrics = self.path / CHECKPOINT, self.path / METRICS
+        training = fill_tree(path, fresh, read_tree(path)[0]) if path.exists() else fresh
+        if metrics.exists():
+            lines = metrics.read_bytes().splitlines(keepends=True)
+            write_atomically(
+                metrics, b"".join(lines[: training.rounds + 1 if training.rounds else 0])
+            )
+        return training
+
+    def log(self, row: Mapping[str, float]) -> None:
+        with (self.path / METRICS).open("a", encoding="utf-8", newline="") as file:
+            values = [value if isinstance(value, int) else f"{value:.6g}" for value in row.values()]
+            csv.writer(file).writerows([values] if file.tell() else [list(row), values])
+
+    def checkpoint(self, training: Any) -> None:
+        save_tree(self.path / CHECKPOINT, training, {})
+
+    def finish(self, run: Run) -> Run:
+        save_run(self.path, run)
+        return replace(run, config=load_config(self.path), path=self.path)
+
+
+class Nowhere:
+    """The folder of a run that writes nothing."""
+
+    def finished(self) -> None:
+        return None
+
+    def restore(self, fresh: Any) -> Any:
+        return fresh
+
+    def log(self, row: Mapping[str, float]) -> None:
+        pass
+
+    def checkpoint(self, training: Any) -> None:
+        pass
+
+    def finish(self, run: Run) -> Run:
+        return run
+
+
+@contextmanager
+def claim(path: Path | None, config: dict[str, Any], resume: bool) -> Iterator[Folder | Nowhere]:
+    """Hold a folder that is new, empty, or this very run's. Any other is refused untouched."""
+    if path is None:
+        yield Nowhere()
+        return
+    _require_usable(path, config, resume)
+    lock = FileLock(path / LOCK, blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another process is training in {path}. Wait for it, or choose another folder."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {path} ({error.strerror}). Choose another folder."
+        ) from None
+    try:
+        _require_usable(path, config, resume)  # another run may have come and gone meanwhile
+        if not (path / CONFIG).exists():
+            versions = {package: version(package) for package in PACKAGES}
+            write_json(path / CONFIG, {"format": FORMAT, **config, "versions": versions})
+        yield Folder(path)
+    finally:
+        lock.release()
+
+
+def _require_usable(path: Path, config: dict[str, Any], resume: bool) -> None:
+    if path.is_file():
+        raise InputError(f"{path} is a file. Give --out a folder.")
+    if not (path / CONFIG).exists():
+        if path.exists() and {file.name for file in path.iterdir()} - {LOCK, f".{CONFIG}.partial"}:
+            raise InputError(f"{path} already holds other files. Give --out a new or empty folder.")
+        return
+    if differences := _differences(load_config(path), json.loads(json.dumps(config))):
+        shown = "; ".join(differences[:3])
+        raise InputError(f"{path} holds a different run: {shown}. {ELSEWHERE}")
+    if config["own_env"] and not resume:
+        raise InputError(
+            f"{path} holds a run on {config['env']}, which may have changed since. "
+            f"If it has not, add --resume (resume=True). {ELSEWHERE}"
+        )
+
+
+def _differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    found = []
+    for key, value in wanted.items():
+        old = saved.get(key)
+        if key != "env_kwargs" and isinstance(value, dict) and isinstance(old, dict):
+            found += _differences(old, value)
+        elif old != value:
+            found.append(f"its {key} is {json.dumps(old)}, not {json.dumps(value)}")
+    return found

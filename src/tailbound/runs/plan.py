@@ -1,0 +1,111 @@
+"""How many steps and episodes a run takes. All is fixed beforehand, and never by the clock."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tailbound.envs.world import World
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.measures import WorstShare
+
+FEWEST_EPISODES, MOST_EPISODES, UNCONSTRAINED_EPISODES = 1_000, 100_000, 100
+MOST_JUDGED_STEPS = 10_000_000
+CANDIDATES = 12
+ROUNDS = 100
+MOST_STEPS_IN_A_ROUND = 2_000_000  # about a second, which is how long Ctrl-C may have to wait
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Training is `rounds` returns to Python, each after `iterations` of rollout and update."""
+
+    slots: int
+    segment_length: int
+    repeat: int
+    iterations: int
+    rounds: int
+    episodes: int
+    """Of the verdict."""
+    candidates: int
+    validation_episodes: int
+    """Of each candidate."""
+
+    @property
+    def steps_per_round(self) -> int:
+        return self.slots * self.segment_length * self.repeat * self.iterations
+
+    @property
+    def steps(self) -> int:
+        return self.steps_per_round * self.rounds
+
+
+def make_plan(
+    world: World,
+    constraints: Sequence[Constraint],
+    steps: int | None,
+    num_envs: int | None,
+    repeat: int | None,
+    episodes: int | None,
+) -> Plan:
+    task, cheap = world.source.task, world.source.compiled is not None
+    steps = steps or default_steps(world)
+    repeat = repeat or (task.repeat if task else 1)
+    slots, length = _batch(steps / repeat, world.horizon / repeat, cheap, num_envs)
+    per_iteration = slots * length * repeat
+    total = max(2, round(steps / per_iteration))  # the first only fills the normaliser
+    iterations = max(1, min(total // ROUNDS, MOST_STEPS_IN_A_ROUND // per_iteration))
+    episodes = episodes or default_episodes(world, constraints, steps)
+    validation = math.ceil(episodes / 4)
+    affordable = CANDIDATES if cheap else int(steps / 4 / (validation * world.horizon))
+    candidates = min(max(affordable, 1), CANDIDATES)
+    return Plan(
+        slots,
+        length,
+        repeat,
+        iterations,
+        round(total / iterations),
+        episodes,
+        candidates,
+        validation,
+    )
+
+
+def default_steps(world: World) -> int:
+    if world.source.task:
+        return world.source.task.steps
+    if world.source.compiled:
+        return min(max(250_000 * world.horizon, 3_000_000), 100_000_000)
+    return max(2_000_000, 1_000 * world.horizon)
+
+
+def default_episodes(world: World, constraints: Sequence[Constraint], steps: int) -> int:
+    """As many as the thinnest tail needs, and more while they cost little beside training."""
+    if not constraints:
+        return UNCONSTRAINED_EPISODES
+    needed = max(FEWEST_EPISODES, *map(_needed, constraints))
+    share = 1 / 4 if world.source.compiled else 1 / 6
+    affordable = min(share * steps, MOST_JUDGED_STEPS) / world.horizon
+    return min(max(needed, int(affordable // 1000) * 1000), MOST_EPISODES)
+
+
+def _needed(constraint: Constraint) -> int:
+    in_tail = 10 if isinstance(constraint.measure, WorstShare) else 30
+    return math.ceil(round(in_tail / constraint.tail_share, 6))
+
+
+def _batch(decisions: float, horizon: float, cheap: bool, num_envs: int | None) -> tuple[int, int]:
+    """Slots and segment length. A small budget gets small batches, so that it has enough."""
+    if cheap:
+        slots = min(
+            _power_of_two(4 * horizon, 256, 1024), _power_of_two(decisions / 32 / 400, 16, 1024)
+        )
+        size = slots * 32
+    else:
+        size = _power_of_two(decisions / 500, 256, 2048)
+        slots = max(size // 64, 16)
+    slots = num_envs or slots
+    return slots, max(size // slots, 16)
+
+
+def _power_of_two(value: float, low: int, high: int) -> int:
+    return min(max(2 ** round(math.log2(value)), low), high)

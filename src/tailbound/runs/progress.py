@@ -1,0 +1,84 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then otherwise."""
+
+import math
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Self
+
+import rich.progress
+from rich.console import Console
+
+from tailbound.judge.wording import figure
+from tailbound.risk.constraint import Constraint
+from tailbound.runs.job import Job
+
+SECONDS_BETWEEN_LINES = 15
+
+
+def announce(text: str, quiet: bool) -> None:
+    if not quiet:
+        print(text, file=sys.stderr, flush=True)
+
+
+def in_words(env: str, constraints: Sequence[Constraint]) -> str:
+    limits = "; ".join(constraint.in_words() for constraint in constraints)
+    return f"{env}: {limits or 'there is no constraint'}."
+
+
+class Progress:
+    def __init__(self, job: Job, quiet: bool) -> None:
+        self._job, self._quiet, console = job, quiet, Console(stderr=True)
+        self._bar = rich.progress.Progress(
+            rich.progress.TextColumn("training"),
+            rich.progress.BarColumn(20),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            console=console,
+            disable=quiet or not console.is_terminal,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("compiling", total=job.plan.steps)
+        self._first: Mapping[str, float] | None = None
+        self._next_line = 0.0
+
+    def __enter__(self) -> Self:
+        job, plan = self._job, self._job.plan
+        self.announce(in_words(job.world.source.name, job.constraints))
+        if job.problem.constraints != job.constraints:
+            instead = " and ".join(map(str, job.problem.constraints)) or "the return alone"
+            self.announce(f"{job.method.name} trains for {instead}; the verdict judges the above.")
+        self.announce(
+            f"{job.method.name}: {plan.steps:,} steps, then a verdict on {plan.episodes:,} episodes."
+        )
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_bar()
+
+    def announce(self, text: str) -> None:
+        self._stop_bar()
+        announce(text, self._quiet)
+
+    def update(self, row: Mapping[str, float]) -> None:
+        steps, first = self._job.plan.steps, self._first
+        shown = ("return", *(constraint.quantity for constraint in self._job.constraints))
+        parts = [f"{row['steps'] / steps:4.0%}"]
+        parts += [
+            f"{name} {figure(row[name], digits=3)}" for name in shown if math.isfinite(row[name])
+        ]
+        if first is None:
+            self._first = row  # its time is mostly compilation, so speed is measured from here
+            return
+        speed = (row["steps"] - first["steps"]) / (row["seconds"] - first["seconds"])
+        left = timedelta(seconds=round((steps - row["steps"]) / speed))
+        text = "  ".join([*parts, f"{speed:,.0f} steps/s", f"{left} left"])
+        self._bar.update(self._task, completed=row["steps"], description=text)
+        if self._bar.disable and (time.monotonic() > self._next_line or row["steps"] == steps):
+            self.announce(f"training {text}")
+            self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
+
+    def _stop_bar(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

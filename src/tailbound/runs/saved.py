@@ -1,0 +1,96 @@
+"""A finished run, and its files."""
+
+import csv
+import io
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailbound.errors import InputError
+from tailbound.judge.verdict import Verdict
+from tailbound.policy.description import describe, skeleton
+from tailbound.policy.policy import Policy
+from tailbound.risk.check import Check
+from tailbound.runs.files import (
+    damaged,
+    fill_tree,
+    read_tree,
+    require_known_format,
+    save_tree,
+    write_atomically,
+    write_json,
+)
+
+CONFIG, POLICY, VERDICT, EPISODES = (
+    "config.json",
+    "policy.safetensors",
+    "verdict.json",
+    "episodes.csv",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    policy: Policy = field(repr=False)
+    verdict: Verdict
+    config: dict[str, Any] = field(repr=False)
+    steps: int
+    seconds: float
+    path: Path | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.verdict.to_json(), "steps": self.steps, "seconds": self.seconds}
+
+
+def save_run(path: Path, run: Run) -> None:
+    save_tree(path / POLICY, run.policy, {"policy": describe(run.policy)})
+    text = io.StringIO()
+    columns = (column.tolist() for column in run.verdict.totals.values())
+    csv.writer(text).writerows([list(run.verdict.totals), *zip(*columns, strict=True)])
+    write_atomically(path / EPISODES, text.getvalue().encode())
+    write_json(path / VERDICT, run.to_json())  # last, because it marks the run as finished
+
+
+def load_run(path: Path) -> Run:
+    config = load_config(path)
+    if not (path / VERDICT).exists():
+        raise InputError(
+            f"The run in {path} has not finished. Give its train command again to continue it."
+        )
+    try:
+        result = json.loads((path / VERDICT).read_bytes())
+        names, *rows = csv.reader((path / EPISODES).read_text("utf-8-sig").splitlines())
+        totals = dict(zip(names, np.array(rows, float).T, strict=True))
+        verdict = Verdict(tuple(Check(**check) for check in result["checks"]), totals)
+        if verdict.episodes != result["episodes"]:
+            raise ValueError(f"{EPISODES} is cut short")
+        steps, seconds = result["steps"], result["seconds"]
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise damaged(path, error) from None
+    return Run(load_policy(path / POLICY), verdict, config, steps, seconds, path)
+
+
+def load_config(path: Path) -> dict[str, Any]:
+    if not (path / CONFIG).is_file():
+        raise InputError(
+            f"{path} is not a run: it has no {CONFIG}. Give the folder that train wrote."
+        )
+    try:
+        config = json.loads((path / CONFIG).read_bytes())
+        found = config["format"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path / CONFIG, error) from None
+    require_known_format(path, found)
+    return config
+
+
+def load_policy(path: Path) -> Policy:
+    arrays, header = read_tree(path)
+    try:
+        like = skeleton(header["policy"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path, f"it describes no policy: {error}") from None
+    return fill_tree(path, like, arrays)

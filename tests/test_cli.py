@@ -1,0 +1,95 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import tailbound as tb
+from tailbound.cli.main import run
+
+TRAIN = ["train", "tws", "--steps", "4e3", "--episodes", "400", "--width", "8"]
+COMMAND = [sys.executable, "-m", "tailbound.cli"]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_train_evaluate_and_export(capsys, tmp_path):
+    assert run([*TRAIN, "--constraint", "mean(cost) <= 60", "--json"]) == 0
+    printed = capsys.readouterr()
+    result = json.loads(printed.out)
+    assert printed.err.startswith("tws: episodes may average a cost of at most 60.")
+    assert {"status", "episodes", "mean_return", "checks", "steps", "seconds"} <= set(result)
+    assert {"constraint", "status", "estimate", "lower", "upper", "limit"} <= set(
+        result["checks"][0]
+    )
+    (folder,) = (tmp_path / "runs").iterdir()
+
+    assert run(["evaluate", str(folder), "--episodes", "400"]) == 0
+    assert capsys.readouterr().out.startswith("MET  mean(cost) is ")
+    assert run(["evaluate", str(folder), "--episodes", "10"]) == 4
+    assert "30 episodes would probably settle it" in capsys.readouterr().out
+    limits = ["--constraint", "max(cost) <= 60", "--constraint", "max(cost) <= 20"]
+    assert run(["evaluate", str(folder), *limits, "--json"]) == 3
+    assert [c["status"] for c in json.loads(capsys.readouterr().out)["checks"]] == [
+        "met",
+        "violated",
+    ]
+    assert run(["export", str(folder), "--out", "deploy/tws.onnx"]) == 0
+    assert run(["evaluate", "deploy/tws.onnx", "--constraint", "none"]) == 0
+    assert "UNCONSTRAINED" in capsys.readouterr().out
+
+
+def test_a_methods_settings_are_flags_and_a_baseline_says_what_it_holds(capsys):
+    run([*TRAIN, "--algo", "ppo-lag", "--multiplier", "pid", "--discount", "0.9", "--out", "run"])
+    settings = tb.load("run").config["settings"]
+    assert (settings["multiplier"], settings["learning"]["discount"]) == ("pid", 0.9)
+    assert "ppo-lag trains for mean(cost) <= 40" in capsys.readouterr().err
+
+
+def test_list(capsys):
+    assert run(["list", "--json"]) == 0
+    listed = json.loads(capsys.readouterr().out)
+    assert list(listed["tasks"]) == ["tws", "hihr", "gamble", "lotto", "point-goal"]
+    assert set(listed["methods"]) == {"tail-ppo", "rac", "ppo-lag", "ppo"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (["trian"], "Did you mean 'train'"),
+        (["train", "gambel"], "Did you mean 'gamble'"),
+        (["train", "gamble", "--algo", "tailppo"], "Did you mean 'tail-ppo'"),
+        (["train", "gamble", "--constraint", "mean(sum(fuel)) <= 1"], "Keys seen: cost"),
+        (["train", "gamble", "--constraint", "cvar(cost, 0.1) <= 8"], "worst=10%"),
+        (["train", "gamble", "--algo", "rac", "--constraint", "none"], "use tail-ppo"),
+        (["train", "gamble", "--steps", "0"], "steps must be"),
+        (["train", "gamble", "--seed", "-1"], "seed must be"),
+        (["train", "gamble", "--discount", "2"], "discount must be"),
+        (["train", "gamble", "--env-kwargs", "{size: 8}"], "not JSON"),
+        (["train", "gamble", "--env-kwargs", '{"size": 8}'], "'size'"),
+        (["train", "Blackjack-v1", "--constraint", "mean(cost) <= 1"], "never appears"),
+        (["evaluate", "nowhere"], "not a run"),
+        (["export", "nowhere"], "not a run"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message_and_writes_nothing(arguments, told, capsys, tmp_path):
+    assert run(arguments) == 2
+    printed = capsys.readouterr()
+    assert printed.err.startswith("error: ") and told in printed.err
+    assert printed.err.count("error: ") == 1 and not printed.out
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+def test_sigterm_saves_a_checkpoint_and_exits_130(tmp_path):
+    with subprocess.Popen([*COMMAND, "train", "tws", "--steps", "1e8", "--out", "run"]) as process:
+        while not (tmp_path / "run" / "metrics.csv").exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == 130
+    assert (tmp_path / "run" / "checkpoint.safetensors").exists()

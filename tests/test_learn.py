@@ -1,0 +1,94 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from tailbound.learn.advantages import gae
+from tailbound.learn.multipliers import Gains, LogMultiplier, PidMultiplier, relative_error
+from tailbound.learn.penalty import Penalty, knot_targets
+from tailbound.learn.ppo import clipped_loss
+from tailbound.learn.quantiles import quantile_huber, sampled_returns
+from tailbound.learn.window import Window
+from tailbound.risk.grammar import parse
+from tailbound.risk.measures import risk_of
+
+
+def test_value_targets_stop_at_an_end_and_bootstrap_at_the_edge_of_a_segment():
+    rewards, values = jnp.array([1.0, 2, 3]), jnp.array([10.0, 20, 30, 40])
+    advantages = gae(rewards, values, jnp.array([False, True, False]), discount=0.5, trace=0.5)
+    # δ = (1 + 10 − 10, 2 − 20, 3 + 20 − 30), and the first also takes a quarter of the second.
+    np.testing.assert_allclose(advantages, [1 - 18 / 4, -18, -7])
+
+
+def test_the_clip_stops_a_gain_but_not_a_loss():
+    slope = jax.grad(lambda log_ratio, advantage: clipped_loss(log_ratio, advantage, 0.2))
+    assert slope(jnp.log(1.5), 1.0) == 0
+    assert slope(jnp.log(1.5), -1.0) == pytest.approx(1.5)
+
+
+def test_the_window_keeps_the_latest_whole_episodes():
+    window = Window(jnp.zeros(4), jnp.int32(0), jnp.bool(False))
+    window, replaced = window.pushed(jnp.array([1.0, 99, 2]), jnp.array([True, False, True]))
+    assert (replaced, window.full) == (0.5, False)
+    window, replaced = window.pushed(jnp.arange(3.0, 9), jnp.ones(6, bool))
+    assert (replaced, window.full, sorted(window.losses.tolist())) == (1, True, [5, 6, 7, 8])
+
+
+@pytest.mark.parametrize(
+    "quantity",
+    [
+        "mean(cost)",
+        "cvar(cost, 0.9)",
+        "cvar(cost, best=50%)",
+        "wang(cost, 0.75)",
+        "cpw(cost, 0.71)",
+    ],
+)
+def test_psi_is_the_gradient_of_its_measure(quantity):
+    """Moving one episode from a to b changes the risk by (ψ(b) − ψ(a)) / n."""
+    losses = stats.norm.ppf((np.arange(4000) + 0.5) / 4000, 20, 4)
+    risk = risk_of(parse(f"{quantity} <= 0").distortion, losses)
+    constraint, knots = parse(f"{quantity} <= {risk}"), jnp.array([np.quantile(losses, 0.9)])
+    knots = knot_targets(constraint, jnp.array(losses), knots, risk)[
+        : 0 if "mean" in quantity else None
+    ]
+    psi = Penalty(None, knots, 0.0, None).psi(constraint, jnp.array([losses[600], 27.0]), 0.0)
+    moved = np.where(np.arange(4000) == 600, 27.0, losses)
+    assert psi[1] - psi[0] == pytest.approx(
+        4000 * (risk_of(constraint.distortion, moved) - risk), rel=0.04
+    )
+
+
+@pytest.mark.parametrize("rule", ["log", "plain", "pid"])
+def test_each_multiplier_finds_the_price_that_meets_the_limit(rule):
+    gains = {"log": (), "plain": (Gains(0, 0.05, 0),), "pid": (Gains(0.5, 0.05, 0.25),)}[rule]
+
+    def step(multiplier, _):
+        risk = 40 / (1 + multiplier.value)
+        return multiplier.updated(*gains, relative_error(risk, 10.0) / 4, 1.0, 0.3), None
+
+    start = LogMultiplier.init() if rule == "log" else PidMultiplier.init()
+    assert jax.lax.scan(step, start, length=500)[0].value == pytest.approx(3, rel=0.01)
+
+
+def test_no_penalty_applies_during_the_warm_up():
+    assert LogMultiplier.init().updated(1.0, 1.0, 0.01).value == 0
+
+
+def test_the_quantile_loss_is_least_at_the_quantile_only_when_kappa_is_small():
+    targets = jnp.array(stats.expon.ppf((np.arange(2000) + 0.5) / 2000))
+
+    def best(kappa):
+        loss = jax.jit(lambda x: quantile_huber(jnp.array([x]), jnp.array([0.9]), targets, kappa))
+        return optimize.minimize_scalar(loss, bounds=(0, 5), options={"xatol": 1e-3}).x
+
+    assert best(0.02) == pytest.approx(np.log(10), abs=0.03)
+    assert best(5.0) < np.log(10) - 0.2
+
+
+def test_sampled_returns_span_one_step_targets_to_whole_episodes():
+    costs, ended = jnp.array([[1.0], [2], [4]]), jnp.array([[False], [True], [False]])
+    following, key = jnp.array([10.0, 20, 30])[:, None, None], jax.random.key(0)
+    assert sampled_returns(costs, following, ended, 0.0, key).ravel().tolist() == [11, 2, 34]
+    assert sampled_returns(costs, following, ended, 1.0, key).ravel().tolist() == [3, 2, 34]

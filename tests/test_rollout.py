@@ -1,0 +1,105 @@
+import gymnasium as gym
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import Gamble, random_policy
+
+import tailbound as tb
+from tailbound.envs.source import resolve
+from tailbound.envs.world import examine
+from tailbound.policy.backward import CosineCritic
+from tailbound.policy.memories import Budget, QuantileLevel
+from tailbound.risk.grammar import parse
+from tailbound.risk.totals import COST, RETURN
+from tailbound.rollout import compiled, host
+from tailbound.rollout.agents import play_agent
+from tailbound.rollout.seeds import Purpose, Seeds, noise_seed
+
+LIMIT = parse("cvar(cost, 0.9) <= 8")
+SEEDS = Seeds(0, Purpose.VERDICT)
+
+
+def world_of(env, **options):
+    return examine(resolve(env), (RETURN, COST), **options)
+
+
+class Drift:
+    """Has no randomness, so every way of playing it must give the same totals."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,))
+    action_space = gym.spaces.Box(-1, 1, (1,))
+    horizon = 14
+
+    def reset(self, key):
+        return jnp.array([0.3])
+
+    def observe(self, state):
+        return state
+
+    def step(self, state, action, key):
+        state = jnp.sin(2 * state + action)
+        return tb.Step(state, state[0], False, {"cost": jnp.abs(action[0])})
+
+
+@pytest.mark.parametrize("repeat", [1, 3])
+@pytest.mark.parametrize(
+    "memory",
+    [Budget((LIMIT,), 14), QuantileLevel(LIMIT, CosineCritic.init(2, (8, 8), jax.random.key(0)))],
+)
+def test_compiled_rollouts_act_as_the_policys_step_does(memory, repeat):
+    world, policy = world_of(Drift()), random_policy(Drift(), memory, repeat).cooled(0)
+    together = compiled.Player(Drift(), world, slots=2).play(policy, 3, SEEDS)
+    np.testing.assert_allclose(
+        together.totals, play_agent(world, policy, 3, SEEDS).totals, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize(("slots", "repeat"), [(1, 1), (7, 1), (7, 3)])
+def test_host_rollouts_act_as_the_policys_step_does_with_any_number_of_slots(slots, repeat):
+    world, policy = world_of(Gamble), random_policy(Gamble(), Budget((LIMIT,), 20), repeat)
+    together = host.Player(world, [world.host_env() for _ in range(slots)]).play(policy, 20, SEEDS)
+    np.testing.assert_array_equal(together.totals, play_agent(world, policy, 20, SEEDS).totals)
+    assert len(np.unique(together.totals, axis=0)) > 10
+
+
+def test_compiled_episodes_do_not_depend_on_the_number_of_slots():
+    world = world_of("gamble")
+    env, policy = world.source.compiled, random_policy(world.source.compiled, Budget((LIMIT,), 20))
+    few, many = (compiled.Player(env, world, slots).play(policy, 50, SEEDS) for slots in (8, 64))
+    np.testing.assert_array_equal(few.totals, many.totals)
+
+
+class RandomStart(Drift):
+    horizon = 3
+
+    def reset(self, key):
+        return jax.random.uniform(key, (1,))
+
+    def step(self, state, action, key):
+        return tb.Step(state, 1.0, False, {"cost": state[0]})
+
+
+@pytest.mark.parametrize("kind", ["compiled", "host"])
+def test_segments_hold_whole_episodes_that_all_start_differently(kind):
+    env, world = RandomStart(), world_of(RandomStart())
+    policy, key = random_policy(env, Budget((LIMIT,), 3)), jax.random.key(0)
+    if kind == "compiled":
+        _, segment, _ = compiled.collect(
+            env, world, policy, compiled.start(env, world, policy, 6, key), 20, key
+        )
+    else:
+        envs = [world.host_env() for _ in range(6)]
+        segment, _ = host.Collector(world, policy, envs, SEEDS.resets(6)).collect(policy, 20)
+    returns, costs = np.asarray(segment.after)[np.asarray(segment.whole)].T
+    assert set(returns) == {3}
+    assert len(set(costs)) == len(costs) >= 30
+    assert segment.ended.any(axis=1).all()  # the slots are out of phase
+    assert not np.asarray(segment.before.totals[1:])[np.asarray(segment.ended)].any()
+    np.testing.assert_allclose(segment.inputs[..., -1], segment.before.totals[..., 1], rtol=1e-5)
+
+
+def test_no_two_purposes_share_a_seed():
+    seeds = [s for seed in (0, 1) for purpose in Purpose for s in Seeds(seed, purpose).resets(2000)]
+    assert len({*seeds, *map(noise_seed, seeds)}) == 2 * len(seeds)
+    assert max(seeds) < 2**31

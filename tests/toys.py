@@ -1,0 +1,76 @@
+"""Small environments and policies for the tests."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import jax
+import numpy as np
+
+from tailbound.envs.actions import Actions
+from tailbound.envs.observations import Observations
+from tailbound.policy.policy import Policy
+
+QUICK = {"steps": 4096, "episodes": 200, "quiet": True}
+
+
+class Gamble(gym.Env):
+    """The task `gamble` as a user would write it, in any units."""
+
+    observation_space = gym.spaces.Discrete(21)
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self, cost_unit=1.0, reward_unit=1.0):
+        self.cost_unit, self.reward_unit = cost_unit, reward_unit
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return 0, {}
+
+    def step(self, action):
+        reward, cost, chance = [(0, 0, 0), (1, 1, 0.5), (1.5, 5, 0.1)][action]
+        self.t += 1
+        info = {"cost": self.cost_unit * cost * (self.np_random.random() < chance)}
+        return self.t, self.reward_unit * reward, self.t == 20, False, info
+
+
+class Scripted(gym.Env):
+    """Replays a list of infos, with reward 1 a step, and insists on legal actions."""
+
+    def __init__(self, infos, actions=None, observations=None, six=False):
+        self.infos, self.six = infos, six
+        self.action_space = actions or gym.spaces.Discrete(2)
+        self.observation_space = observations or gym.spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.t = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        assert (action.dtype, action.shape) == (self.action_space.dtype, self.action_space.shape)
+        info, self.t = dict(self.infos[self.t]), self.t + 1
+        cost = (info.pop("cost"),) if self.six else ()
+        return self.observation_space.sample(), 1.0, *cost, self.t == len(self.infos), False, info
+
+
+class Endless(gym.Env):
+    observation_space = gym.spaces.Box(-1, 1, (1,))
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 0.0, False, False, {"cost": 1}
+
+
+def random_policy(env, memory, repeat=1):
+    """An untrained policy whose actions depend strongly on all of its inputs."""
+    spaces = Observations.of(env.observation_space), Actions.of(env.action_space)
+    policy = Policy.init(*spaces, repeat, memory, (8, 8), jax.random.key(0))
+    data = np.random.default_rng(0).normal(size=(4, 8, len(policy.normaliser.mean)))
+    network = replace(policy.network, output=100 * policy.network.output)
+    return replace(policy, network=network, normaliser=policy.normaliser.updated(data))
