@@ -69,7 +69,6 @@ def test_list(capsys):
         (["train", "gamble", "--algo", "rac", "--constraint", "none"], "use tail-ppo"),
         (["train", "gamble", "--steps", "0"], "steps must be"),
         (["train", "gamble", "--seed", "-1"], "seed must be"),
-        (["train", "gamble", "--discount", "2"], "discount must be"),
         (["train", "gamble", "--env-kwargs", "{size: 8}"], "not JSON"),
         (["train", "gamble", "--env-kwargs", '{"size": 8}'], "'size'"),
         (["train", "Blackjack-v1", "--constraint", "mean(cost) <= 1"], "never appears"),
@@ -82,6 +81,17 @@ def test_bad_input_exits_2_with_one_message_and_writes_nothing(arguments, told, 
     printed = capsys.readouterr()
     assert printed.err.startswith("error: ") and told in printed.err
     assert printed.err.count("error: ") == 1 and not printed.out
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [(["--discount", "2"], "from 0 to 1"), (["--step", "5"], "--steps"), (["--steps", "x"], "2e5")],
+)
+def test_a_bad_flag_exits_2_and_names_the_fix(flags, told, capsys, tmp_path):
+    with pytest.raises(SystemExit, match="2"):
+        run(["train", "gamble", *flags])
+    assert told in " ".join(capsys.readouterr().err.split())
     assert not any(tmp_path.iterdir())
 
 

@@ -52,7 +52,8 @@ def test_small_tasks_pay_and_cost_what_their_tables_say(name, action, reward, me
 
 
 def test_importing_the_package_does_not_load_jax():
-    code = "import sys, tailbound, gymnasium; gymnasium.spec('tailbound/tws-v0'); print('jax' in sys.modules)"
+    code = "import sys, tailbound, gymnasium; gymnasium.spec('tailbound/tws-v0')\n"
+    code += "print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

@@ -38,7 +38,8 @@ def same_arrays(a, b):
 
 
 def test_the_folder_holds_the_whole_run(run):
-    names = "config.json metrics.csv checkpoint.safetensors policy.safetensors verdict.json episodes.csv"
+    names = "config.json metrics.csv checkpoint.safetensors policy.safetensors"
+    names += " verdict.json episodes.csv"
     assert set(contents(run.path)) == set(names.split())
     loaded = tb.load(run.path)
     assert same_arrays(loaded.policy, run.policy)

@@ -51,7 +51,7 @@ class RAC:
     As in the paper, a backward critic gives ν, and a forward critic U gives the quantiles of the
     cost to come. We depart from it twice. The multiplier follows the risk of finished episodes,
     not equation 4. And the cost advantage is GAE over the potential W = mean over τ of
-    ψ(C + U(x, t, C, τ)), not U at the level 1 − ν + τ. The critics see t and C; the policy does not.
+    ψ(C + U(x, t, C, τ)), not U at the level 1 − ν + τ. Only the critics see t and C.
     """
 
     name: ClassVar[str] = "rac"

@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 class Train:
     """Train a policy under constraints, and judge it on fresh episodes."""
 
-    env: Positional[str]
+    env: Annotated[Positional[str], tyro.conf.arg(metavar="ENV")]
     """A built-in task, a Gymnasium id, module:EnvId, or path/to/file.py:name."""
     constraint: Constraints = ()
     """Such as "cvar(cost, 0.9) <= 25", or "none". By default a built-in task's own."""

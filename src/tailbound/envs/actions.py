@@ -42,7 +42,9 @@ class Actions:
                     "Box, Discrete, MultiDiscrete or MultiBinary."
                 )
         low, high = (tuple(np.ravel(end).astype(float).tolist()) for end in (low, high))
-        return cls(not isinstance(space, spaces.Box), low, high, np.shape(space), str(space.dtype))
+        return cls(
+            not isinstance(space, spaces.Box), low, high, space.shape or (), str(space.dtype)
+        )
 
     @property
     def size(self) -> int:

@@ -1,4 +1,4 @@
-"""An observation space as plain data, so that a saved policy can flatten without its environment."""
+"""An observation space as plain data, so that a saved policy needs no environment."""
 
 import json
 from dataclasses import dataclass

@@ -86,8 +86,9 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
             f"Cannot import {module!r}: {error}. Install it, or give file.py:name."
         ) from None
     except gymnasium.error.Error:
+        near = did_you_mean(env_id, [*tasks.NAMES, *gymnasium.registry])
         raise InputError(
-            f"Unknown environment {name!r}.{did_you_mean(env_id, [*tasks.NAMES, *gymnasium.registry])} "
+            f"Unknown environment {name!r}.{near} "
             f"Give a built-in task ({', '.join(tasks.NAMES)}), a Gymnasium id, module:EnvId, "
             "or path/to/file.py:name."
         ) from None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class State(NamedTuple):
-    index: Array
+    number: Array
     reward: Array
     """Of the latest step, like `cost`; kept for drawing."""
     cost: Array
@@ -45,11 +45,11 @@ class Tabular:
         return State(jnp.int32(0), jnp.float32(0), jnp.float32(0))
 
     def observe(self, state: State) -> Array:
-        return jax.nn.one_hot(state.index, self.probability.shape[0])
+        return jax.nn.one_hot(state.number, self.probability.shape[0])
 
     def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
-        edges = jnp.asarray(self.probability.cumsum(-1)[..., :-1])[state.index, action]
-        entry = (state.index, action, jnp.sum(jax.random.uniform(key) >= edges))
+        edges = jnp.asarray(self.probability.cumsum(-1)[..., :-1])[state.number, action]
+        entry = (state.number, action, jnp.sum(jax.random.uniform(key) >= edges))
         reward, cost = (
             jnp.asarray(table, jnp.float32)[entry] for table in (self.reward, self.cost)
         )

@@ -59,10 +59,6 @@ def choose(
         Trial(policy, played.totals[:, 0], max((excess(c, played) for c in constraints), default=0))
         for policy, played in zip(policies, plays, strict=True)
     ]
-    import os
-
-    if os.environ.get("TBDEBUG"):
-        print([(round(float(t.returns.mean()), 2), round(float(t.excess), 4)) for t in trials])
     return best_of(trials).policy, seen
 
 

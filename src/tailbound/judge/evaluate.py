@@ -46,7 +46,7 @@ def origin_of(agent: Any) -> Origin:
 
 
 def source_for(origin: Origin, env: Any, kwargs: Mapping[str, Any] | None) -> Source:
-    """The environment named, or else that of training; with its arguments, unless others are given."""
+    """The environment named, or else that of training, whose arguments are the default."""
     if env is None:
         # A name from a file is trusted only if using it imports nothing that the file chose.
         if origin.own_env or ":" in origin.env or not origin.env:

@@ -18,7 +18,8 @@ def describe_check(check: Check, episodes: int) -> str:
     constraint = parse(check.constraint)
     lines = [
         f"{check.status.upper()}  {constraint.quantity} is {figure(check.estimate, check.limit)}"
-        f"{_confidence(check, constraint)}; the limit is {number(check.limit)} ({episodes:,} fresh episodes)",
+        f"{_confidence(check, constraint)}; the limit is {number(check.limit)} "
+        f"({episodes:,} fresh episodes)",
         _tail(check, constraint, episodes),
     ]
     if check.by_allowance:

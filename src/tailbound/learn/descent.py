@@ -21,7 +21,7 @@ def _muon_axes(parameters: Any) -> Any:
 
 
 # The rate is applied in `descend`, so that it can follow the share of training done.
-OPTIMISER = optax.chain(
+OPTIMISER: Any = optax.chain(
     optax.clip_by_global_norm(1.0),
     muon(
         1.0,

@@ -46,7 +46,8 @@ class Episode:
             raise InputError(f"The observation must be finite, not {obs!r}.")
         signals = self._read(info, reward) if self._started else [0.0] * len(interface.signals)
         noise = self._rng.standard_normal(interface.noise_size, np.float32)
-        action, self._memory = self._step(self._memory, observation, np.float32(signals), noise)
+        signals = np.array(signals, np.float32)
+        action, self._memory = self._step(self._memory, observation, signals, noise)
         self._started = True
         return interface.actions.shaped(action)[()]
 

@@ -42,7 +42,7 @@ class Batch:
         signals = self._signals[..., self._tracked].astype(np.float32)
         observations = checked_copy(self.envs, self.observations)
         decision, carry = _decide(policy, self._carry, signals, self._fresh, observations, noise)
-        return Decision(*map(np.asarray, decision)), carry
+        return Decision._make(map(np.asarray, decision)), carry
 
     def advance(
         self, policy: Policy, noise: np.ndarray, slots: Sequence[int]

@@ -17,7 +17,7 @@ class Experience(NamedTuple):
 
     buffer: NDArray[np.float64]
     """The totals of the latest episodes, the newest last."""
-    count: NDArray[np.int64]
+    seen: NDArray[np.int64]
     lowest: NDArray[np.float64]
     highest: NDArray[np.float64]
     omitted: NDArray[np.bool]
@@ -41,10 +41,10 @@ class Experience(NamedTuple):
         new = harvest.totals[harvest.whole]
         buffer = np.concatenate([self.buffer, new])[len(new) :]
         omitted = self.omitted | harvest.omitted.any(axis=0)
-        return Experience(buffer, np.asarray(self.count + len(new)), lowest, highest, omitted)
+        return Experience(buffer, np.asarray(self.seen + len(new)), lowest, highest, omitted)
 
     def latest(self, episodes: int) -> NDArray[np.float64]:
-        return self.buffer[max(0, len(self.buffer) - min(episodes, int(self.count))) :]
+        return self.buffer[max(0, len(self.buffer) - min(episodes, int(self.seen))) :]
 
     def histories(self, world: World) -> dict[Total, History]:
         return Played(self.latest(len(self.buffer)), self.lowest, self.highest).histories(

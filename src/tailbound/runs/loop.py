@@ -146,7 +146,7 @@ def _excess(job: Job, totals: np.ndarray, aims: Aims) -> float:
 
 
 def _aims(job: Job, experience: Experience, progress: float) -> Aims:
-    fresh = max(int(FRESH_SHARE * experience.count), FEWEST_EPISODES)
+    fresh = max(int(FRESH_SHARE * experience.seen), FEWEST_EPISODES)
     latest = experience.latest(min(job.plan.episodes, fresh))
     histories = experience.histories(job.world)
     pairs = [

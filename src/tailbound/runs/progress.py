@@ -49,7 +49,7 @@ class Progress:
             instead = " and ".join(map(str, job.problem.constraints)) or "the return alone"
             self.announce(f"{job.method.name} trains for {instead}; the verdict judges the above.")
         self.announce(
-            f"{job.method.name}: {plan.steps:,} steps, then a verdict on {plan.episodes:,} episodes."
+            f"{job.method.name}: {plan.steps:,} steps, then {plan.episodes:,} episodes to judge."
         )
         self._bar.start()
         return self

@@ -31,7 +31,7 @@ class Snapshots(NamedTuple):
     def updated(
         self, policy: Policy, excess: float, mean_return: float, progress: float
     ) -> "Snapshots":
-        averaged = self.averaged + 1 if progress >= AVERAGE_FROM else 0
+        averaged = int(self.averaged) + 1 if progress >= AVERAGE_FROM else 0
         rank = (max(excess, 0), -mean_return) if progress >= BEST_FROM else (np.inf, np.inf)
         better = rank <= tuple(self.best_rank)
         return Snapshots(

@@ -72,8 +72,8 @@ class PointGoal:
     def draw(self, axes: "Axes", states: State) -> None:
         from matplotlib.patches import Circle
 
-        for centre in states.arena.hazards[0].T:
-            axes.add_patch(Circle(centre.tolist(), arena.HAZARD_RADIUS, color="C3", alpha=0.4))
+        for x, y in states.arena.hazards[0].T.tolist():
+            axes.add_patch(Circle((x, y), arena.HAZARD_RADIUS, color="C3", alpha=0.4))
         axes.add_patch(Circle(states.goal[-1].tolist(), arena.GOAL_RADIUS, color="C2", alpha=0.4))
         axes.plot(*np.unique(states.goal, axis=0).T, "+", color="C2")
         axes.plot(*states.arena.vase[0], "s", color="C9")
