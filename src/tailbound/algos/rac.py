@@ -80,7 +80,7 @@ class RAC:
         pair = problem.observations.size + distribution_for(problem.actions).size
         memory = QuantileLevel(constraint, CosineCritic.init(pair, self.learning.hidden, keys[0]))
         forward = QuantileNetwork.init(
-            ppo.feature_size(problem, memory), self.learning.width, keys[1]
+            ppo.feature_size(problem, memory), given(self.learning.width), keys[1]
         )
         return State(
             ppo.init(problem, self.learning, memory, 0, keys[2]),

@@ -24,6 +24,8 @@ class Problem:
     slots: int
     segment_length: int
     iterations: int
+    width: int
+    """Of a network that suits the task."""
     cheap_steps: bool
     """Whether a step costs less than learning from it does."""
 

@@ -13,7 +13,7 @@ PLENTIFUL_EPISODES = 40_000
 class Learning:
     """How the networks learn. A setting left at None is worked out from the problem."""
 
-    width: int = 64
+    width: int | None = None
     """Units in each of the two hidden layers."""
     learning_rate: float | None = None
     """At the start; it falls linearly to 0."""
@@ -46,7 +46,7 @@ class Learning:
 
     @property
     def hidden(self) -> tuple[int, int]:
-        return self.width, self.width
+        return given(self.width), given(self.width)
 
     def filled(self, problem: Problem) -> "Learning":
         """Scarce episodes are each used several times. Plentiful ones are used once, because
@@ -55,6 +55,7 @@ class Learning:
         cheap = problem.cheap_steps
         plentiful = problem.episodes_per_iteration * problem.iterations >= PLENTIFUL_EPISODES
         defaults = {
+            "width": problem.width,
             "learning_rate": 0.004 if plentiful else 0.002,
             "passes": 1 if plentiful else 4,
             "discount": min(max(1 - (8 if cheap else 2) / problem.decisions, 0.96), 0.99),

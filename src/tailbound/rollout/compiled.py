@@ -38,6 +38,19 @@ class Slots(NamedTuple):
     has_spare: Array
 
 
+class Draws(NamedTuple):
+    """The randomness of decisions. It is drawn ahead, because on a CPU each draw is a slow loop."""
+
+    noise: Array
+    step_keys: PRNGKeyArray
+
+    @classmethod
+    def of(cls, policy: Policy, shape: tuple[int, ...], key: PRNGKeyArray) -> "Draws":
+        noise_key, step_key = jax.random.split(key)
+        noise = jax.random.normal(noise_key, (*shape, policy.distribution.size))
+        return cls(noise, jax.random.split(step_key, (*shape, policy.repeat)))
+
+
 def start(env: CompiledEnv, world: World, policy: Policy, slots: int, key: PRNGKeyArray) -> Slots:
     states = jax.vmap(env.reset)(jax.random.split(key, slots))
     running = jax.vmap(partial(_open, world, policy))(states)
@@ -50,10 +63,10 @@ def collect(
 ) -> tuple[Slots, Segment, Harvest]:
     count = len(slots.has_spare)
 
-    def decision(slots: Slots, key: PRNGKeyArray) -> tuple[Slots, Any]:
-        act_key, reset_key = jax.random.split(key)
+    def decision(slots: Slots, drawn: tuple[Draws, PRNGKeyArray]) -> tuple[Slots, Any]:
+        draws, reset_key = drawn
         advance = jax.vmap(partial(_advance, env, world, policy))
-        moved, decided, signals = advance(slots.running, jax.random.split(act_key, count))
+        moved, decided, signals = advance(slots.running, draws)
         spare, has_spare = jax.lax.cond(
             jnp.any(moved.ended & ~slots.has_spare),
             lambda: (
@@ -78,7 +91,9 @@ def collect(
         )
         return Slots(running, spare, has_spare & ~moved.ended), (row, signals)
 
-    slots, (segment, signals) = jax.lax.scan(decision, slots, jax.random.split(key, steps))
+    keys = jax.random.split(key, steps + 1)
+    drawn = Draws.of(policy, (steps, count), keys[0]), keys[1:]
+    slots, (segment, signals) = jax.lax.scan(decision, slots, drawn)
     last = slots.running
     last_inputs = jax.vmap(policy.inputs)(last.carry, jax.vmap(partial(_observe, env))(last.state))
     inputs, before = jax.tree.map(
@@ -109,14 +124,14 @@ class Player:
             return _open(world, policy, env.reset(reset_key)), key
 
         def go_on(policy: Policy, slot: Slot, key: PRNGKeyArray) -> tuple[Any, Any]:
-            def decision(slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Any]:
-                moved, decided, signals = _advance(env, world, policy, slot, key)
+            def decision(slot: Slot, draws: Draws) -> tuple[Slot, Any]:
+                moved, decided, signals = _advance(env, world, policy, slot, draws)
                 return moved, (signals, slot.ended | jnp.isfinite(decided.inputs).all())
 
             length = min(JUDGING_DECISIONS, -(-world.horizon // policy.repeat))
-            keys = jax.random.split(key, length + 1)
-            slot, (signals, finite) = jax.lax.scan(decision, slot, keys[1:])
-            return (slot, keys[0]), (signals.reshape(-1, len(world.signals)), finite.all())
+            key, now = jax.random.split(key)
+            slot, (signals, finite) = jax.lax.scan(decision, slot, Draws.of(policy, (length,), now))
+            return (slot, key), (signals.reshape(-1, len(world.signals)), finite.all())
 
         self._begin = jax.jit(jax.vmap(begin, in_axes=(None, None, 0)))
         self._go_on = jax.jit(jax.vmap(go_on, in_axes=(None, 0, 0)))
@@ -177,12 +192,10 @@ def _restart_if_ended(world: World, policy: Policy, slot: Slot, spare: Any) -> S
 
 
 def _advance(
-    env: CompiledEnv, world: World, policy: Policy, slot: Slot, key: PRNGKeyArray
+    env: CompiledEnv, world: World, policy: Policy, slot: Slot, draws: Draws
 ) -> tuple[Slot, Decision, Array]:
     """One decision, held for `repeat` steps. Signals after the episode's end are NaN."""
-    keys = jax.random.split(key, policy.repeat + 1)
-    noise = jax.random.normal(keys[0], (policy.distribution.size,))
-    decision, carry = policy.decide(slot.carry, _observe(env, slot.state), noise)
+    decision, carry = policy.decide(slot.carry, _observe(env, slot.state), draws.noise)
     action = decision.action.reshape(policy.actions.shape)
     action = action.astype(jnp.int32) if policy.actions.integer else action
     tracked = np.array([world.signals.index(signal) for signal in policy.signals], int)
@@ -196,5 +209,5 @@ def _advance(
         carry = policy.track(slot.carry, signals[tracked])
         return Slot(state, carry, ledger, slot.deadline, ended), signals
 
-    slot, signals = jax.lax.scan(step, slot._replace(carry=carry), keys[1:])
+    slot, signals = jax.lax.scan(step, slot._replace(carry=carry), draws.step_keys)
     return slot, decision, signals

@@ -17,6 +17,7 @@ from tailbound.runs.job import Job
 
 Round = tuple[Any, Any, Harvest, Metrics]
 """The method's state, the slots, and a harvest and metrics for each iteration."""
+RUN_ONCE = {"xla_backend_optimization_level": 0}  # optimising would take longer than it saves
 
 
 class CompiledEngine:
@@ -24,7 +25,8 @@ class CompiledEngine:
 
     def __init__(self, job: Job, env: CompiledEnv) -> None:
         self._job, self._env = job, env
-        self._start, self._run = jax.jit(self._started), jax.jit(self._round)
+        self._start = jax.jit(self._started, compiler_options=RUN_ONCE)
+        self._run = jax.jit(self._round)
 
     def start(self) -> tuple[Any, Any]:
         return self._start(self._job.seeds.key())
@@ -72,9 +74,11 @@ class HostEngine:
 
     def start(self) -> tuple[Any, Any]:
         job = self._job
-        return jax.jit(lambda key: _strongly_typed(job.method.init(job.problem, _keys(key, 0)[0])))(
-            job.seeds.key()
-        ), None
+
+        def started(key: PRNGKeyArray) -> Any:
+            return _strongly_typed(job.method.init(job.problem, _keys(key, 0)[0]))
+
+        return jax.jit(started, compiler_options=RUN_ONCE)(job.seeds.key()), None
 
     def run(self, state: Any, slots: Any, aims: Aims, index: int) -> Round:
         job, plan, results = self._job, self._job.plan, []

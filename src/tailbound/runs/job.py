@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from tailbound.algos.method import Method
+from tailbound.envs.tasks import Task
 from tailbound.envs.world import World
 from tailbound.learn.problem import Problem
 from tailbound.risk.constraint import Constraint
@@ -41,6 +42,7 @@ class Job:
             slots=plan.slots,
             segment_length=plan.segment_length,
             iterations=plan.iterations * plan.rounds,
+            width=(world.source.task or Task).width,
             cheap_steps=world.source.compiled is not None,
         )
         return cls(world, constraints, method.filled(problem), problem, plan, seed, deterministic)

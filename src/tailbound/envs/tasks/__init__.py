@@ -18,6 +18,7 @@ class Task:
     constraint: str
     steps: int
     repeat: int = 1
+    width: int = 64
 
 
 def load(name: str) -> Task:

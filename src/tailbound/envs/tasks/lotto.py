@@ -9,5 +9,6 @@ TASK = Task(
     summary="twenty bets, where the lower mean cost has the worse tail",
     make=lambda: repeated_choice(BETS, HORIZONS["lotto"]),
     constraint="cvar(cost, 0.9) <= 16",
-    steps=5_000_000,
+    steps=4_000_000,
+    width=32,
 )

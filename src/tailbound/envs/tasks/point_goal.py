@@ -74,7 +74,9 @@ class PointGoal:
 
         for x, y in states.arena.hazards[0].T.tolist():
             axes.add_patch(Circle((x, y), arena.HAZARD_RADIUS, color="C3", alpha=0.4))
-        axes.add_patch(Circle(states.goal[-1].tolist(), arena.GOAL_RADIUS, color="C2", alpha=0.4))
+        axes.add_patch(
+            Circle(tuple(states.goal[-1].tolist()), arena.GOAL_RADIUS, color="C2", alpha=0.4)
+        )
         axes.plot(*np.unique(states.goal, axis=0).T, "+", color="C2")
         axes.plot(*states.arena.vase[0], "s", color="C9")
         axes.plot(states.robot.x, states.robot.y, color="C0", marker="o", markevery=[-1])
