@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import safety_gymnasium
 
-EPISODES, STEPS, KEPT_EVERY = 6, 600, 8
+EPISODES, STEPS, KEPT_EVERY = 10, 600, 8
 
 
 def snapshot(task: Any) -> dict[str, np.ndarray]:

@@ -5,9 +5,10 @@ import gymnasium as gym
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gamble import Gamble
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
-from toys import QUICK, Endless, Gamble, Scripted
+from toys import QUICK, Endless, Scripted
 
 import tailbound as tb
 from tailbound.envs import tasks
@@ -88,7 +89,7 @@ def test_a_horizon_ends_an_endless_environment():
         Gamble,
         Gamble(),
         lambda: Gamble(),
-        "tests/toys.py:Gamble",
+        "examples/gamble.py:Gamble",
         "tailbound:tailbound/gamble-v0",
         gym.make("tailbound/gamble-v0"),
     ],

@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from toys import Gamble, Scripted, random_policy
+from gamble import Gamble
+from toys import Scripted, random_policy
 
 import tailbound as tb
 from tailbound.policy.backward import CosineCritic

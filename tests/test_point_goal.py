@@ -54,7 +54,7 @@ def test_every_recorded_step_matches(float64, state_error, sensor_error):
 
 def test_the_recording_has_goals_hazards_and_unsaturated_motors():
     assert (REAL["reward"] > 0.5).sum() >= 10
-    assert REAL["cost"].sum() >= 10
+    assert REAL["cost"].sum() >= 20
     assert (np.abs(REAL["action"][:, 0]) < 0.05).sum() >= 20
 
 

@@ -3,8 +3,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gamble import Gamble
 from scipy import special, stats
-from toys import Gamble, Scripted, random_policy
+from toys import Scripted, random_policy
 
 from tailbound import InputError
 from tailbound.envs.actions import Actions

@@ -3,7 +3,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import Gamble, random_policy
+from gamble import Gamble
+from toys import random_policy
 
 import tailbound as tb
 from tailbound.envs.source import resolve

@@ -6,7 +6,8 @@ import jax
 import numpy as np
 import pytest
 from filelock import FileLock
-from toys import QUICK, Gamble
+from gamble import Gamble
+from toys import QUICK
 
 import tailbound as tb
 from tailbound.runs import files

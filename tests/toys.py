@@ -13,27 +13,6 @@ from tailbound.policy.policy import Policy
 QUICK = {"steps": 4096, "episodes": 200, "quiet": True}
 
 
-class Gamble(gym.Env):
-    """The task `gamble` as a user would write it, in any units."""
-
-    observation_space = gym.spaces.Discrete(21)
-    action_space = gym.spaces.Discrete(3)
-
-    def __init__(self, cost_unit=1.0, reward_unit=1.0):
-        self.cost_unit, self.reward_unit = cost_unit, reward_unit
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.t = 0
-        return 0, {}
-
-    def step(self, action):
-        reward, cost, chance = [(0, 0, 0), (1, 1, 0.5), (1.5, 5, 0.1)][action]
-        self.t += 1
-        info = {"cost": self.cost_unit * cost * (self.np_random.random() < chance)}
-        return self.t, self.reward_unit * reward, self.t == 20, False, info
-
-
 class Scripted(gym.Env):
     """Replays a list of infos, with reward 1 a step, and insists on legal actions."""
 

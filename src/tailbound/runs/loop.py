@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -51,13 +52,15 @@ class Training(NamedTuple):
 
 def run(job: Job, folder: Folder | Nowhere, progress: Progress, callback: Callback | None) -> Run:
     began = time.monotonic()
-    with host_envs(job.world, job.plan.slots) as envs:
-        env = job.world.source.compiled
+    with host_envs(job.world, job.plan.slots) as envs, ThreadPoolExecutor(1) as background:
+        env, player = job.world.source.compiled, player_for(job.world, envs)
         engine = CompiledEngine(job, env) if env else HostEngine(job, envs)
         training = folder.restore(_start(job, engine))
+        if env:  # one episode, thrown away, compiles the judging on a core that training spares
+            background.submit(player.play, job.method.policy(training.state), 1, job.seeds)
         began -= float(training.seconds)
         training = _train(job, engine, training, folder, progress, callback, began)
-        policy, verdict = _finish(job, training, player_for(job.world, envs), progress)
+        policy, verdict = _finish(job, training, player, progress)
     steps = int(training.rounds) * job.plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
 

@@ -13,6 +13,6 @@ TASK = Task(
     summary="twenty bets with random costs",
     make=lambda: repeated_choice(BETS, HORIZONS["gamble"]),
     constraint="cvar(cost, 0.9) <= 8",
-    steps=4_000_000,
+    steps=3_000_000,
     width=32,
 )
