@@ -54,8 +54,8 @@ def test_a_methods_settings_are_flags_and_a_baseline_says_what_it_holds(capsys):
 def test_list(capsys):
     assert run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert list(listed["tasks"]) == ["tws", "hihr", "gamble", "lotto", "point-goal"]
-    assert set(listed["methods"]) == {"tail-ppo", "rac", "ppo-lag", "ppo"}
+    assert list(listed["tasks"]) == ["tws", "hihr", "gamble", "lotto", "four-room", "point-goal"]
+    assert set(listed["methods"]) == {"tail-ppo", "rac", "rac-paper", "ppo-lag", "ppo"}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from gamble import Gamble
 from toys import Scripted, random_policy
 
 import tailbound as tb
-from tailbound.policy.backward import CosineCritic
+from tailbound.policy.backward import CLASSES
 from tailbound.policy.memories import Budget, Nothing, QuantileLevel
 from tailbound.risk.grammar import parse, parse_all
 
@@ -28,11 +28,15 @@ CASES = {
     "discrete": (gym.spaces.Discrete(4, start=-2), Nothing(), 1),
     "multi-discrete": (gym.spaces.MultiDiscrete([2, 5]), Budget(parse_all(EVERY_TOTAL[0]), 12), 3),
     "multi-binary": (gym.spaces.MultiBinary(3), Nothing(), 2),
-    "quantile level": (
+} | {
+    f"quantile level, {name}": (
         gym.spaces.Box(-1, 1, (1,)),
-        QuantileLevel(parse(EVERY_TOTAL[0]), CosineCritic.init(3, (8, 8), jax.random.key(1))),
+        QuantileLevel(
+            parse(EVERY_TOTAL[0]), critic.init(3, (8, 8), jax.random.key(1)), np.float32(2)
+        ),
         2,
-    ),
+    )
+    for name, critic in CLASSES.items()
 }
 
 

@@ -72,6 +72,16 @@ def test_each_multiplier_finds_the_price_that_meets_the_limit(rule):
     assert jax.lax.scan(step, start, length=500)[0].value == pytest.approx(3, rel=0.01)
 
 
+def test_a_long_slack_spell_costs_nothing_and_is_soon_forgotten():
+    def after(multiplier, error, updates):
+        step = lambda m, _: (m.updated(error, 1.0, 0.5), None)  # noqa: E731
+        return jax.lax.scan(step, multiplier, length=updates)[0]
+
+    slack = after(LogMultiplier.init(), -1.0, 10_000)
+    assert slack.value == 0
+    assert after(slack, 1.0, 60).value > 1
+
+
 def test_no_penalty_applies_during_the_warm_up():
     assert LogMultiplier.init().updated(1.0, 1.0, 0.01).value == 0
 

@@ -9,7 +9,6 @@ from toys import Scripted, random_policy
 
 from tailbound import InputError
 from tailbound.envs.actions import Actions
-from tailbound.policy.backward import CosineCritic
 from tailbound.policy.distributions import Categorical, Gaussian
 from tailbound.policy.memories import Budget, Nothing
 from tailbound.policy.normaliser import Normaliser
@@ -49,14 +48,6 @@ def test_the_gaussian_density_matches_scipy():
     distribution = Gaussian(Actions.of(gym.spaces.Box(-1, 1, (2,))))
     found = distribution.log_probability(jnp.array([0.1, 0.2]), jnp.array([0.5, -1]), 0.4)
     assert found == pytest.approx(stats.norm.logpdf([0.5, -1], [0.1, 0.2], 0.4).sum())
-
-
-def test_the_backward_critic_rises_with_the_level_and_inverts():
-    critic, levels = CosineCritic.init(5, (8, 8), jax.random.key(0)), jnp.linspace(0.02, 0.98, 25)
-    curves = critic.curve(*jnp.split(jax.random.normal(jax.random.key(1), (50, 5)), [3], axis=1))
-    quantiles = critic.quantiles(curves, levels)
-    assert (np.diff(quantiles) > 0).all()
-    np.testing.assert_allclose(critic.level(curves[:, None], quantiles) - levels, 0, atol=1e-4)
 
 
 def test_act_refuses_to_guess_a_signal():

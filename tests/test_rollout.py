@@ -46,7 +46,10 @@ class Drift:
 @pytest.mark.parametrize("repeat", [1, 3])
 @pytest.mark.parametrize(
     "memory",
-    [Budget((LIMIT,), 14), QuantileLevel(LIMIT, CosineCritic.init(2, (8, 8), jax.random.key(0)))],
+    [
+        Budget((LIMIT,), 14),
+        QuantileLevel(LIMIT, CosineCritic.init(2, (8, 8), jax.random.key(0)), 1.0),
+    ],
 )
 def test_compiled_rollouts_act_as_the_policys_step_does(memory, repeat):
     world, policy = world_of(Drift()), random_policy(Drift(), memory, repeat).cooled(0)

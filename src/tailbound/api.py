@@ -8,14 +8,20 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tailbound import algos
-from tailbound.algos import PPO, RAC, Method, PPOLag, TailPPO
+from tailbound.algos import PPO, RAC, Method, PPOLag, RACPaper, TailPPO
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
+from tailbound.envs.matrices import tabular
 from tailbound.envs.source import Source, resolve
 from tailbound.envs.world import examine
 from tailbound.errors import InputError, require
+from tailbound.exact import solve as exact
+from tailbound.exact.linear import require_linear
+from tailbound.exact.solution import Solution
+from tailbound.exact.tables import require_tables
 from tailbound.judge import evaluate as judging
 from tailbound.judge.verdict import Verdict
+from tailbound.learn.cost_critics import Critics
 from tailbound.learn.settings import Learning
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
@@ -24,7 +30,7 @@ from tailbound.risk.grammar import parse_all
 from tailbound.runs import loop
 from tailbound.runs.folder import claim
 from tailbound.runs.job import Job
-from tailbound.runs.plan import default_episodes, default_steps, make_plan
+from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, default_episodes, default_steps, make_plan
 from tailbound.runs.progress import Progress, announce, in_words
 from tailbound.runs.saved import Run, load_policy, load_run
 
@@ -33,16 +39,21 @@ __all__ = [
     "RAC",
     "Check",
     "CompiledEnv",
+    "Critics",
     "Learning",
     "PPOLag",
     "Policy",
+    "RACPaper",
     "Run",
+    "Solution",
     "Step",
     "TailPPO",
     "Verdict",
     "evaluate",
     "export",
     "load",
+    "solve",
+    "tabular",
     "train",
 ]
 
@@ -135,7 +146,7 @@ def evaluate(
             to an action, or any object whose `episode(seed)` has `act(obs, info, reward)`.
         env: As in `train`. By default the one it was trained on, unless that was your own.
         constraint: By default those it was trained under, or else a built-in task's own.
-        episodes: By default as many as `train` would judge.
+        episodes: By default as many as `train` would judge, or fewer if the policy is not ours.
         seed: Another seed gives other episodes.
         env_kwargs: By default those of training, on the same environment.
         horizon: By default that of training, on the same environment.
@@ -149,9 +160,35 @@ def evaluate(
     if written is None:
         written = parse_all(origin.constraints) if origin.env else _task_constraints(source)
     world = judging.world_for(agent, source, written, horizon)
-    episodes = episodes or default_episodes(world, written, default_steps(world))
+    steps = default_steps(world) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
+    episodes = episodes or default_episodes(world, written, steps)
     announce(f"{in_words(source.name, written)}\njudging on {episodes:,} fresh episodes", quiet)
     return judging.evaluate(agent, world, written, int(episodes), int(seed))
+
+
+def solve(
+    env: Any,
+    constraint: Constraints = None,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
+) -> Solution:
+    """The exact optimum over all policies, or the least risk if the limit is impossible.
+
+    Args:
+        env: A tabular built-in task, `tb.tabular(...)`, or one of Gymnasium's toy-text
+            environments, named in any of the ways that `train` takes.
+        constraint: As in `train`, but not `wang` or `cpw`.
+        env_kwargs: Arguments of the environment's constructor.
+        horizon: End every episode after this many steps.
+    """
+    _require_sizes(0, horizon=horizon)
+    written = None if constraint is None else parse_all(constraint)
+    source = resolve(env, env_kwargs)
+    constraints = _task_constraints(source) if written is None else written
+    require_linear(constraints)
+    require_tables(source)
+    return exact.solve(examine(source, totals_of(constraints), horizon), constraints)
 
 
 def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:

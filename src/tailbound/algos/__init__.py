@@ -4,10 +4,11 @@ from tailbound.algos.method import Method
 from tailbound.algos.ppo import PPO
 from tailbound.algos.ppo_lag import PPOLag
 from tailbound.algos.rac import RAC
+from tailbound.algos.rac_paper import RACPaper
 from tailbound.algos.tail_ppo import TailPPO
 from tailbound.errors import InputError, did_you_mean
 
-METHODS = {method.name: method for method in (TailPPO, RAC, PPOLag, PPO)}
+METHODS = {method.name: method for method in (TailPPO, RAC, RACPaper, PPOLag, PPO)}
 
 
 def resolve(algo: str | Method) -> Method:

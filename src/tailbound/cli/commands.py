@@ -18,7 +18,14 @@ from tailbound import algos, api
 from tailbound.cli.flags import Constraints, Count, json_object
 from tailbound.envs import tasks
 
-STATUSES = {"met": 0, "unconstrained": 0, "violated": 3, "undecided": 4}
+STATUSES = {
+    "met": 0,
+    "unconstrained": 0,
+    "violated": 3,
+    "undecided": 4,
+    "optimal": 0,
+    "impossible": 3,
+}
 CACHE_BYTES = 2**29
 
 
@@ -126,6 +133,31 @@ class Evaluate:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Solve:
+    """Find the exact optimum of a tabular task, or the least risk if the limit is impossible."""
+
+    env: Annotated[Positional[str], tyro.conf.arg(metavar="ENV")]
+    """A tabular built-in task, a Gymnasium toy-text id, or path/to/file.py:name."""
+    constraint: Constraints = ()
+    """By default a built-in task's own."""
+    env_kwargs: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    """Arguments of the environment's constructor."""
+    horizon: Count = None
+    """End every episode after this many steps."""
+    json: bool = False
+    """Print the solution as one JSON object."""
+
+    def run(self) -> Outcome:
+        solution = api.solve(
+            self.env,
+            self.constraint or None,
+            env_kwargs=json_object(self.env_kwargs),
+            horizon=self.horizon,
+        )
+        return Outcome(str(solution), solution.to_json(), STATUSES[solution.status])
+
+
+@dataclass(frozen=True, kw_only=True)
 class Export:
     """Write a run's whole policy as one ONNX graph, which needs only onnxruntime."""
 
@@ -161,11 +193,11 @@ class List:
         return Outcome("\n\n".join(sections), data)
 
 
-def parse(name: str, arguments: Sequence[str]) -> Train | Evaluate | Export | List:
+def parse(name: str, arguments: Sequence[str]) -> Train | Evaluate | Solve | Export | List:
     flags: Any = (
         _with_settings(arguments)
         if name == "train"
-        else {"evaluate": Evaluate, "export": Export, "list": List}[name]
+        else {"evaluate": Evaluate, "solve": Solve, "export": Export, "list": List}[name]
     )
     options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     return tyro.cli(flags, prog=f"tailbound {name}", args=arguments, config=options)

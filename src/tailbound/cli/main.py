@@ -13,6 +13,7 @@ from tailbound.errors import InputError, did_you_mean
 COMMANDS = {
     "train": "train a policy under constraints, and judge it",
     "evaluate": "judge a run or an exported file on fresh episodes",
+    "solve": "find the exact optimum of a tabular task",
     "export": "write a run's policy as an ONNX file",
     "list": "show the built-in tasks and the methods",
 }
@@ -22,7 +23,7 @@ HELP = "\n".join(
         "Reinforcement learning under limits on the bad episodes.\n",
         *(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
         "\nTry `tailbound train gamble`, or `tailbound COMMAND --help`.",
-        "Exit status: 0 met, 3 violated, 4 undecided, 2 bad input, 130 interrupted.",
+        "Exit status: 0 met, 3 violated or impossible, 4 undecided, 2 bad input, 130 interrupted.",
     ]
 )
 BAD_INPUT, INTERRUPTED = 2, 130

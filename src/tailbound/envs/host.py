@@ -19,6 +19,7 @@ class HostStep(NamedTuple):
     info: Mapping[str, Any]
     signals: list[float]
     ended: bool
+    terminated: bool
 
 
 class HostEnv:
@@ -56,7 +57,7 @@ class HostEnv:
         ended = bool(terminated or truncated) or self.steps == self.horizon
         if not ended and self.horizon is None and self.steps >= ENDLESS:
             raise never_ends(self.steps)
-        return HostStep(observation, reward, info, signals, ended)
+        return HostStep(observation, reward, info, signals, ended, bool(terminated))
 
     def close(self) -> None:
         self.env.close()

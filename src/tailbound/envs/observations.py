@@ -29,10 +29,14 @@ class Observations:
     def size(self) -> int:
         return spaces.flatdim(self.space)
 
+    @cached_property
+    def _flatten(self) -> Any:
+        return spaces.flatten.dispatch(type(self.space))  # looked up once, not at every step
+
     def flatten(self, observation: Any) -> NDArray[np.float32]:
         """A fresh float32 copy, in the order of `gymnasium.spaces.flatten`."""
         try:
-            flat = np.array(spaces.flatten(self.space, observation), dtype=np.float32)
+            flat = np.array(self._flatten(self.space, observation), dtype=np.float32)
             return flat.reshape(self.size)
         except (ValueError, TypeError, KeyError, IndexError) as error:
             raise InputError(

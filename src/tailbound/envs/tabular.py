@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from tailbound.envs.compiled import Step
 
@@ -25,12 +25,14 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tabular:
-    """Episodes start in state 0 and last `horizon` steps. The observation is the state, one-hot."""
+    """An episode ends on entering a terminal state. The observation is the state, one-hot."""
 
     probability: Float[np.ndarray, "states actions outcomes"]
     successor: Int[np.ndarray, "states actions outcomes"]
     reward: Float[np.ndarray, "states actions outcomes"]
     cost: Float[np.ndarray, "states actions outcomes"]
+    start: Float[np.ndarray, " states"]
+    terminal: Bool[np.ndarray, " states"]
     horizon: int
 
     @property
@@ -42,19 +44,26 @@ class Tabular:
         return spaces.Discrete(self.probability.shape[1])
 
     def reset(self, key: PRNGKeyArray) -> State:
-        return State(jnp.int32(0), jnp.float32(0), jnp.float32(0))
+        (starts,) = np.nonzero(self.start)
+        first = (
+            jax.random.choice(key, starts, p=self.start[starts]) if starts[1:].size else starts[0]
+        )
+        return State(jnp.int32(first), jnp.float32(0), jnp.float32(0))
 
     def observe(self, state: State) -> Array:
         return jax.nn.one_hot(state.number, self.probability.shape[0])
 
     def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
-        edges = jnp.asarray(self.probability.cumsum(-1)[..., :-1])[state.number, action]
+        edges = jnp.asarray(self.probability.cumsum(-1)[..., :-1], jnp.float32)[
+            state.number, action
+        ]
         entry = (state.number, action, jnp.sum(jax.random.uniform(key) >= edges))
         reward, cost = (
             jnp.asarray(table, jnp.float32)[entry] for table in (self.reward, self.cost)
         )
         successor = jnp.asarray(self.successor, jnp.int32)[entry]
-        return Step(State(successor, reward, cost), reward, jnp.bool(False), {"cost": cost})
+        ended = jnp.asarray(self.terminal)[successor]
+        return Step(State(successor, reward, cost), reward, ended, {"cost": cost})
 
     def draw(self, axes: "Axes", states: State) -> None:
         for label, values in (("return", states.reward), ("cost", states.cost)):
@@ -81,5 +90,7 @@ def repeated_choice(bets: Sequence[Bet], horizon: int, shows_step: bool = True) 
         successor=np.broadcast_to(following[:, None, None], shape),
         reward=np.broadcast_to([[bet.reward] for bet in bets], shape),
         cost=np.broadcast_to([[bet.cost, 0.0] for bet in bets], shape),
+        start=np.eye(states)[0],
+        terminal=np.zeros(states, bool),
         horizon=horizon,
     )

@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 WARM_UP = 0.05
 """The share of training with no penalty, without which a sparse reward is never found."""
-FIRST, LEAST, MOST = 2.0, 0.001, 100.0
+FIRST, OFFSET, MOST = 2.0, 0.1, 100.0
 
 
 def relative_error(risk: Array, limit: Array) -> Array:
@@ -17,7 +17,10 @@ def relative_error(risk: Array, limit: Array) -> Array:
 
 
 class LogMultiplier(NamedTuple):
-    """ℓ ← ℓ + 0.05·(1 − p)·w·e and λ = exp(ℓ + (0.5 + p)·e): a PI controller on log λ.
+    """ℓ ← ℓ + 0.05·(1 − p)·w·e and λ = (exp(ℓ + (0.5 + p)·e) − 0.1)⁺: PI control of log(λ + 0.1).
+
+    The offset lets λ reach 0 on a slack limit, and come back in time. On log λ alone it would
+    sink without end, and a policy that then found a way over the limit would stay there.
 
     The policy's learning rate falls with the progress p. With fixed gains the multiplier would
     outrun it, and the two would swing ever wider just when the policy is to be shipped.
@@ -37,8 +40,9 @@ class LogMultiplier(NamedTuple):
         ceiling = math.log(FIRST) + progress * math.log(MOST / FIRST)
         started = progress >= WARM_UP
         step = 0.05 * (1 - progress) * replaced * error
-        log = jnp.clip(self.log + step * started, math.log(LEAST), ceiling)
-        return LogMultiplier(log, started * jnp.exp(log + (0.5 + progress) * error))
+        log = jnp.clip(self.log + step * started, math.log(OFFSET), ceiling)
+        value = jnp.exp(log + (0.5 + progress) * error) - OFFSET
+        return LogMultiplier(log, started * jnp.maximum(value, 0))
 
 
 class Gains(NamedTuple):

@@ -43,8 +43,9 @@ def init(
     problem: Problem, settings: Learning, memory: Memory, costs: int, key: PRNGKeyArray
 ) -> Learner:
     actor_key, critic_key = jax.random.split(key)
+    hidden = () if settings.linear_policy else settings.hidden
     policy = Policy.init(
-        problem.observations, problem.actions, problem.repeat, memory, settings.hidden, actor_key
+        problem.observations, problem.actions, problem.repeat, memory, hidden, actor_key
     )
     policy = replace(policy, temperature=_temperature(policy, settings, jnp.zeros(())))
     context = Normaliser.init(_context_size(problem, memory))

@@ -15,6 +15,8 @@ class Learning:
 
     width: int | None = None
     """Units in each of the two hidden layers."""
+    linear_policy: bool = False
+    """Give the policy no hidden layers, as RAC's paper does on tws. Critics keep theirs."""
     learning_rate: float | None = None
     """At the start; it falls linearly to 0."""
     passes: int | None = None
@@ -41,7 +43,7 @@ class Learning:
                 require(field.name, value, 1, 4096, whole=True)
             elif field.name in ("discount", "trace", "barrier"):
                 require(field.name, value, 0, 1)
-            else:
+            elif field.name != "linear_policy":
                 require(field.name, value, 1e-9, 10)
 
     @property

@@ -4,10 +4,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
-from tailbound.policy.backward import CosineCritic
+from tailbound.policy.backward import CLASSES
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Budget, Memory, Nothing, QuantileLevel
 from tailbound.policy.origin import Origin
@@ -21,7 +22,7 @@ def describe(policy: Policy) -> dict[str, Any]:
         "observations": policy.observations.layout,
         "actions": asdict(policy.actions),
         "repeat": policy.repeat,
-        "hidden": [weight.shape[1] for weight in policy.network.hidden],
+        "hidden": policy.network.widths,
         "memory": _describe_memory(policy.memory),
         "origin": asdict(policy.origin),
     }
@@ -37,7 +38,7 @@ def skeleton(description: dict[str, Any]) -> Policy:
 
     def build() -> Policy:
         memory = _build_memory(
-            description["memory"], observations.size + distribution_for(actions).size, hidden
+            description["memory"], observations.size + distribution_for(actions).size
         )
         return Policy.init(
             observations, actions, description["repeat"], memory, hidden, jax.random.key(0)
@@ -57,19 +58,19 @@ def _describe_memory(memory: Memory) -> list[Any]:
                 memory.horizon,
             ]
         case QuantileLevel():
-            return ["quantile-level", str(memory.constraint), "nn"]
+            critic = memory.critic
+            return ["quantile-level", str(memory.constraint), critic.name, critic.network.widths]
 
 
-def _build_memory(description: list[Any], pair_size: int, hidden: tuple[int, ...]) -> Memory:
+def _build_memory(description: list[Any], pair_size: int) -> Memory:
     match description:
         case ["nothing"]:
             return Nothing()
         case ["budget", constraints, horizon]:
             return Budget(tuple(map(parse, constraints)), horizon)
-        case ["quantile-level", constraint, "nn"]:
-            return QuantileLevel(
-                parse(constraint), CosineCritic.init(pair_size, hidden, jax.random.key(0))
-            )
+        case ["quantile-level", constraint, name, hidden]:
+            critic = CLASSES[name].init(pair_size, hidden, jax.random.key(0))
+            return QuantileLevel(parse(constraint), critic, jnp.ones(()))
         case _:
             raise ValueError(f"unknown memory {description}")
 

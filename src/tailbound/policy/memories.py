@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tailbound.policy.backward import CosineCritic
+from tailbound.policy.backward import BackwardCritic, pair
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import Ledger, Total
 
@@ -75,7 +75,9 @@ class QuantileLevel(eqx.Module):
     """
 
     constraint: Constraint = eqx.field(static=True)
-    critic: CosineCritic
+    critic: BackwardCritic
+    unit: Float[Array, ""]
+    """The size of a typical total: the critic works in multiples of it."""
 
     @property
     def totals(self) -> tuple[Total, ...]:
@@ -90,11 +92,11 @@ class QuantileLevel(eqx.Module):
         return self.critic.curve_size
 
     def recall(self, ledger: Ledger, note: Array) -> Float[Array, "1"]:
-        level = self.critic.level(note, self.constraint.sign * ledger.totals[0])
+        level = self.critic.level(note, self.constraint.sign * ledger.totals[0] / self.unit)
         return jnp.where(ledger.steps == 0, 1.0, level)[None]
 
     def note(self, observation: Array, sample: Array) -> Float[Array, " note"]:
-        return self.critic.curve(observation, sample)
+        return self.critic.curve(pair(observation, sample))
 
 
 Memory = Nothing | Budget | QuantileLevel

@@ -29,6 +29,10 @@ class Network(eqx.Module):
         )
         return cls(tuple(hidden), output, tuple(jnp.zeros(size) for size in sizes[1:]))
 
+    @property
+    def widths(self) -> list[int]:
+        return [weight.shape[1] for weight in self.hidden]
+
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         for weight, bias in zip(self.hidden, self.biases, strict=False):
             x = jax.nn.silu(x @ weight + bias)

@@ -1,6 +1,5 @@
 """The training loop: rounds of learning, the choice of a policy, and its verdict."""
 
-import json
 import math
 import time
 from collections.abc import Callable
@@ -180,12 +179,8 @@ def _finish(
     progress.announce(f"judging on {plan.episodes:,} fresh episodes")
     played = player.play(policy, plan.episodes, Seeds(job.seed, Purpose.VERDICT))
     seen = played.histories(world.totals)
-    origin = Origin(
-        env=world.source.name,
-        env_kwargs=json.dumps(world.source.kwargs),
-        own_env=world.source.own,
-        horizon=world.horizon if world.truncates else None,
-        constraints=tuple(map(str, job.constraints)),
+    origin = replace(
+        Origin.of(world, job.constraints),
         optional=tuple(
             s
             for s, omitted in zip(world.signals, training.experience.omitted, strict=True)

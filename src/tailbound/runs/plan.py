@@ -10,6 +10,7 @@ from tailbound.risk.measures import WorstShare
 
 FEWEST_EPISODES, MOST_EPISODES, UNCONSTRAINED_EPISODES = 1_000, 100_000, 100
 MOST_JUDGED_STEPS = 10_000_000
+STEPS_ONE_AT_A_TIME = 400_000  # stands in for the training steps of a policy that has no batches
 CANDIDATES = 12
 ROUNDS = 100
 MOST_STEPS_IN_A_ROUND = 2_000_000  # about a second, which is how long Ctrl-C may have to wait
@@ -102,7 +103,8 @@ def _batch(decisions: float, horizon: float, cheap: bool, num_envs: int | None) 
         size = slots * 32
     else:
         size = _power_of_two(decisions / 500, 256, 2048)
-        slots = max(size // 64, 16)
+        # Each call of the policy is shared among the slots, so short episodes get more of them.
+        slots = max(size // _power_of_two(horizon, 32, 64), 16)
     slots = num_envs or slots
     return slots, max(size // slots, 16)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 
-HORIZONS = {"tws": 5, "hihr": 5, "gamble": 20, "lotto": 20, "point-goal": 1000}
+HORIZONS = {"tws": 5, "hihr": 5, "gamble": 20, "lotto": 20, "four-room": 100, "point-goal": 1000}
 NAMES = tuple(HORIZONS)
 
 

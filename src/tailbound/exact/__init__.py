@@ -1,0 +1,1 @@
+"""The exact solver: tables, the graph of their episodes, and a linear programme over it."""

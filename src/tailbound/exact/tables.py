@@ -1,0 +1,127 @@
+"""A task's whole dynamics as arrays, from a tabular task or from Gymnasium's toy-text tables."""
+
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Bool, Float, Int
+
+from tailbound.envs.host import HostEnv
+from tailbound.envs.source import Source
+from tailbound.envs.tabular import Tabular
+from tailbound.envs.world import World
+from tailbound.errors import InputError
+
+MOST_TOY_TEXT_ENTRIES = 100_000
+CHECKED_STEPS = 10_000
+
+
+class Tables(NamedTuple):
+    start: Float[np.ndarray, " states"]
+    probability: Float[np.ndarray, "states actions outcomes"]
+    successor: Int[np.ndarray, "states actions outcomes"]
+    ends: Bool[np.ndarray, "states actions outcomes"]
+    signals: Float[np.ndarray, "states actions outcomes signals"]
+    """In the order of `World.signals`; NaN where one is not reported."""
+
+    def outcome(self, state: int, action: int, successor: int, signals: Any, columns: Any) -> Any:
+        """Which outcome leads to `successor` with these values in these columns, or None."""
+        listed = self.signals[state, action][:, columns]
+        fits = (self.successor[state, action] == successor) & (self.probability[state, action] > 0)
+        fits &= np.isclose(listed, signals, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
+        return int(fits.argmax()) if fits.any() else None
+
+
+def require_tables(source: Source) -> None:
+    with closing(source.make()) as env:
+        base = getattr(env, "unwrapped", None)
+    toy_text = hasattr(base, "P") and hasattr(base, "initial_state_distrib")
+    if not (toy_text or isinstance(getattr(base, "compiled", None), Tabular)):
+        raise InputError(
+            f"{source.name} has no tables to solve. The solver takes a tabular task, "
+            "tb.tabular(...), or a toy-text environment, with P and initial_state_distrib. "
+            "For any other, use train."
+        )
+
+
+def tables_of(world: World) -> Tables:
+    if not world.truncates:
+        raise InputError(f"{world.source.name} has no time limit. Give horizon=N, or --horizon N.")
+    if isinstance(task := world.source.compiled, Tabular):
+        return _from_tabular(task, world)
+    with closing(world.host_env()) as env:
+        task = getattr(env.env.unwrapped, "compiled", None)
+        tables = _from_tabular(task, world) if task else _from_toy_text(env, world.source.name)
+        _require_faithful(tables, env, world)
+    return tables
+
+
+def _from_tabular(task: Tabular, world: World) -> Tables:
+    absent = np.full(task.cost.shape, np.nan)
+    known = {"return": task.reward, "cost": task.cost}
+    signals = np.stack([known.get(name, absent) for name in world.signals], axis=-1, dtype=float)
+    return Tables(
+        task.start, task.probability, task.successor, task.terminal[task.successor], signals
+    )
+
+
+def _from_toy_text(env: HostEnv, name: str) -> Tables:
+    """P holds no costs, and wrappers may add them or change rewards. So each of its entries is
+    forced to happen once, and we read what comes out of the whole environment.
+    """
+    base, actions = env.env.unwrapped, env.env.action_space
+    table, start = base.P, base.initial_state_distrib
+    if (env.env.observation_space, actions) != (
+        spaces.Discrete(len(table)),
+        spaces.Discrete(len(table[0])),
+    ):
+        raise _unfaithful(name, "its observations or actions are not those of its table P")
+    outcomes = max(len(table[s][a]) for s, a in np.ndindex(len(table), actions.n))
+    shape = (len(table), int(actions.n), outcomes)
+    if np.prod(shape) > MOST_TOY_TEXT_ENTRIES:
+        raise InputError(
+            f"The table of {name} has {np.prod(shape):,} entries, and the solver reads at most "
+            f"{MOST_TOY_TEXT_ENTRIES:,}. Use a smaller task, or train."
+        )
+    empty = np.zeros(shape), np.zeros(shape, int), np.zeros(shape, bool)
+    tables = Tables(np.array(start, float), *empty, np.zeros((*shape, len(env.signals))))
+    try:
+        for state, action in np.ndindex(shape[:2]):
+            base.initial_state_distrib = 1.0 * (np.arange(shape[0]) == state)
+            for outcome, (probability, *rest) in enumerate(table[state][action]):
+                base.P = [{action: [(1.0, *rest)]}] * shape[0]
+                first, step = env.reset(), env.step(np.int64(action))
+                if (first, step.observation) != (state, rest[0]):
+                    raise _unfaithful(name, f"state {state} does not lead where P says")
+                entry = state, action, outcome
+                tables.probability[entry], tables.successor[entry] = probability, rest[0]
+                tables.ends[entry], tables.signals[entry] = step.terminated, step.signals
+    finally:
+        base.P, base.initial_state_distrib = table, start
+    return tables
+
+
+def _require_faithful(tables: Tables, env: HostEnv, world: World) -> None:
+    """Play at random, to catch a wrapper whose signals are random or depend on the past."""
+
+    def number(observation: Any) -> int:
+        return int(world.observations.flatten(observation).argmax())
+
+    state = number(env.reset(seed=0))
+    for action in np.random.default_rng(0).integers(tables.ends.shape[1], size=CHECKED_STEPS):
+        step = env.step(action)
+        successor = number(step.observation)
+        outcome = tables.outcome(state, action, successor, step.signals, slice(None))
+        last = env.steps == world.horizon
+        if outcome is None or not (last or step.ended == tables.ends[state, action, outcome]):
+            cause = f"action {action} in state {state} did something that its table does not list"
+            raise _unfaithful(world.source.name, cause)
+        state = number(env.reset()) if step.ended else successor
+
+
+def _unfaithful(name: str, cause: str) -> InputError:
+    return InputError(
+        f"Cannot solve {name}: {cause}. Rewards, costs and ends may depend only on the state, the "
+        "action and the next state. Put anything else into the states of tb.tabular(...), or train."
+    )
