@@ -1,7 +1,7 @@
 """Methods on the small tasks, beside the exact optima, as Markdown tables.
 
-Each run is the real command, on its defaults, timed from start to exit. A row's first seed
-compiles from nothing, and its later seeds find that in the cache. Run nothing else meanwhile.
+Each run is the real command, on its defaults. A row's first seed runs alone and compiles from
+nothing, and is timed from start to exit, so run nothing else meanwhile. The rest share the cores.
 
     python benchmarks/small_tasks.py [TABLE ...]
 """
@@ -13,47 +13,57 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import tailbound as tb
 
 
 class Row(NamedTuple):
     env: str
     constraint: str
     seeds: int
-    optimum: float | None = None
     flags: tuple[str, ...] = ()
+    optimum: float | None = None
+    """By default the solver's."""
 
 
 LIMITS = {"tws": 40, "hihr": 15, "gamble": 8, "lotto": 16}
-OPTIMA = {
-    "mean(cost)": (40, 15, 24, 30),
-    "cvar(cost, 0.5)": (40, 14, 18.3245, 30),
-    "cvar(cost, 0.9)": (40, 13.2, 18.0177, 16),
-}
 TAIL = "cvar(cost, 0.9) <= 8"
 
 
-def in_units(cost: float, reward: float) -> Row:
+def in_units(cost: float, reward: float, seeds: int) -> Row:
     flags = "--env-kwargs", json.dumps({"cost_unit": cost, "reward_unit": reward})
     constraint = f"cvar(cost, 0.9) <= {8 * cost:g}"
-    return Row("examples/gamble.py:Gamble", constraint, 2, 18.0177 * reward, flags)
+    return Row(
+        "examples/gamble.py:Gamble",
+        constraint,
+        seeds,
+        flags,
+        reward * tb.solve("gamble").mean_return,
+    )
 
 
 TABLES = {
     "optima": [
-        Row(env, f"{measure} <= {limit}", 10 if "0.9" in measure else 3, optimum)
-        for measure, optima in OPTIMA.items()
-        for (env, limit), optimum in zip(LIMITS.items(), optima, strict=True)
+        Row(env, f"{measure} <= {limit}", 10 if "0.9" in measure else 3)
+        for measure in ("cvar(cost, 0.9)", "cvar(cost, 0.5)", "mean(cost)")
+        for env, limit in LIMITS.items()
     ],
     "measures": [
         Row("gamble", "quantile(cost, 0.95) <= 8", 3),
         Row("gamble", "max(cost) <= 8", 3),
         Row("gamble", "wang(cost, 0.75) <= 8", 3),
         Row("gamble", "cpw(cost, 0.71) <= 8", 3),
-        Row("hihr", "cvar(cost, best=50%) <= 15", 3, 20),
+        Row("hihr", "cvar(cost, best=50%) <= 15", 3),
     ],
-    "gymnasium": [in_units(1, 1), in_units(100, 0.01), in_units(0.01, 100)],
+    "gymnasium": [in_units(1, 1, 3), in_units(100, 0.01, 1), in_units(0.01, 100, 1)],
+    "rac": [
+        Row(env, f"cvar(cost, 0.9) <= {limit}", 5, ("--algo", algo))
+        for algo in ("rac", "rac-paper")
+        for env, limit in LIMITS.items()
+    ],
     "controls": [
         Row("gamble", TAIL, 1, flags=("--algo", "ppo")),
         Row("gamble", TAIL, 1, flags=("--algo", "ppo-lag")),
@@ -76,8 +86,21 @@ def train(row: Row, seed: int, scratch: Path) -> dict[str, Any]:
     return json.loads(printed) | {"seconds": time.perf_counter() - began}
 
 
+def every_seed(row: Row) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        first = train(row, 0, Path(scratch))
+        return [first, *pool.map(lambda seed: train(row, seed, Path(scratch)), range(1, row.seeds))]
+
+
 def span(values: list[float], digits: int = 4) -> str:
     return " to ".join(dict.fromkeys(f"{end:.{digits}g}" for end in (min(values), max(values))))
+
+
+def share_of_optimum(row: Row, mean_return: float) -> str:
+    if row.constraint.startswith(("wang", "cpw")):
+        return "unknown"
+    optimum = row.optimum or tb.solve(row.env, row.constraint).mean_return
+    return f"{mean_return / optimum:.1%} of {optimum:.4g}"
 
 
 def cells(row: Row, runs: list[dict[str, Any]]) -> list[str]:
@@ -88,8 +111,8 @@ def cells(row: Row, runs: list[dict[str, Any]]) -> list[str]:
         ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses))),
         span([run["checks"][0]["estimate"] for run in runs]),
         span(returns),
-        f"{min(returns) / row.optimum:.1%} of {row.optimum:.4g}" if row.optimum else "",
-        " / ".join(f"{run['seconds']:.0f}" for run in runs[:2]),
+        share_of_optimum(row, min(returns)),
+        f"{runs[0]['seconds']:.0f}",
     ]
 
 
@@ -97,12 +120,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(TABLES), help=", ".join(TABLES))
     for name in parser.parse_args().tables:
-        print("\n| Task | Constraint | Seeds | Risk | Return | Worst seed | Seconds, cold / warm |")
+        print("\n| Task | Constraint | Seeds | Risk | Return | Worst seed | Seconds |")
         print("|---" * 7 + "|")
         for row in TABLES[name]:
-            with tempfile.TemporaryDirectory() as scratch:
-                runs = [train(row, seed, Path(scratch)) for seed in range(row.seeds)]
-            print(f"| {' | '.join(cells(row, runs))} |", flush=True)
+            print(f"| {' | '.join(cells(row, every_seed(row)))} |", flush=True)
 
 
 if __name__ == "__main__":

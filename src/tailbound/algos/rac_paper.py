@@ -43,7 +43,7 @@ class RACPaper:
     name: ClassVar[str] = "rac-paper"
     summary: ClassVar[str] = "RAC as its paper prints it, which often does not keep the limit"
 
-    multiplier_rate: float = 0.1
+    multiplier_rate: float = 1.0
     """ω, the step of the multiplier in each update."""
     target_rate: float = 0.5
     """How far the target networks move towards the critics in each update."""

@@ -54,7 +54,7 @@ class Programme:
         """The highest mean return within the rows, unless there is none above `to_beat`."""
         sums, endings = np.hsplit(rows, [self.graph.signals])
         never = ~sums.any(axis=1) & (endings >= 0).all(axis=1)
-        forbidden, rows = (endings[never] > 0).any(axis=0), rows[~never]
+        forbidden, rows = endings[never].sum(axis=0) > 0, rows[~never]
         rows = rows / np.abs(rows).max(axis=1, keepdims=True, initial=0)
         slack = self._generate(None, rows, forbidden, -TOLERANCE)[0] if len(rows) else 0.0
         if slack < -TOLERANCE:

@@ -86,8 +86,8 @@ def _policy(
 ) -> TablePolicy:
     signals = signals_of(linear.followed)
     columns = [world.signals.index(signal) for signal in signals]
-    omitted = np.isnan(linear.graph.tables.signals).any(axis=(0, 1, 2))
-    optional = tuple(signal for signal in signals if omitted[world.signals.index(signal)])
+    omitted = np.isnan(linear.graph.tables.signals)
+    optional = tuple(s for s in signals if omitted[..., world.signals.index(s)].any())
     interface = Interface(world.observations, world.actions, signals, optional, MEMORY_SIZE, 1)
     return TablePolicy(
         linear.graph, probabilities, columns, interface, Origin.of(world, constraints)

@@ -38,7 +38,7 @@ MAP = np.array([list(row) for row in ROWS])
 SIZE = len(MAP)
 WORTH = {"o": 10.0, "s": 5.0, "^": 1.0}
 SHAPES = np.argwhere(np.isin(MAP, list(WORTH)))
-PRIZES = np.array([WORTH[MAP[*cell]] for cell in SHAPES])
+PRIZES = np.array([WORTH[str(MAP[*cell])] for cell in SHAPES])
 START, GOAL = np.argwhere(MAP == "S")[0], np.argwhere(MAP == "G")[0]
 MOVES = np.array([(0, -1), (-1, 0), (0, 1), (1, 0)])  # left, up, right, down
 GOAL_REWARD = 20.0
