@@ -70,7 +70,9 @@ class Penalty(NamedTuple):
         over = window.losses > constraint.threshold
         error = relative_error(window.risk(constraint), limit)
         if isinstance(constraint.measure, Worst):
-            error = 1.0 * over.any()  # no episode over is no sign of slack
+            # No episode over is no sign of slack. A few are pushed gently: a full push would
+            # make the policy timid, and leave it untrained in the rare states near the limit.
+            error = jnp.clip(10 * over.mean(), PUSH * over.any(), 1)
         # An excess too small to move the risk still breaks a limit that the tail sits on.
         error = jnp.where(exact, jnp.maximum(error, PUSH * over.any()), error)
         targets = knot_targets(constraint, jnp.sort(window.losses), self.knots, limit)
