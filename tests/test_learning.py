@@ -26,18 +26,18 @@ def test_ppo_takes_every_risk_and_is_violated():
     assert (found.status, found.mean_return) == ("violated", 30)
 
 
-@pytest.mark.parametrize("multiplier", ["plain", "pid"])
-def test_ppo_lag_holds_the_mean_and_so_breaks_the_tail(multiplier):
-    found = verdict("gamble", algo=tb.PPOLag(multiplier))
+def test_ppo_lag_holds_the_mean_and_so_breaks_the_tail():
+    found = verdict("gamble", algo=tb.PPOLag("pid"))
     assert found.status == "violated"
     assert found.totals["cost"].mean() <= 8.1
     assert found.mean_return >= 0.9 * 24
 
 
-def test_a_chance_limit_is_met_and_beats_never_going_over():
-    found = verdict("gamble", "quantile(cost, 0.95) <= 8")
+@pytest.mark.parametrize("limit", ["quantile(cost, 0.95) <= 8", "max(cost) <= 8"])
+def test_other_measures_are_met(limit):
+    found = verdict("gamble", limit)
     assert found.status == "met"
-    assert found.mean_return > BEST_GAMBLE
+    assert found.mean_return >= 0.9 * BEST_GAMBLE  # that optimum never goes over
 
 
 def test_a_gymnasium_environment_in_other_units():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailbound.policy.policy import Policy
+from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.forecast import forecast
 from tailbound.risk.history import History
@@ -59,17 +60,19 @@ def choose(
         Trial(policy, played.totals[:, 0], max((excess(c, played) for c in constraints), default=0))
         for policy, played in zip(policies, plays, strict=True)
     ]
-    return best_of(trials).policy, seen
+    never = any(means_never(c, seen[c.total]) for c in constraints)
+    return best_of(trials, never).policy, seen
 
 
-def best_of(trials: Sequence[Trial]) -> Trial:
+def best_of(trials: Sequence[Trial], never: bool = False) -> Trial:
     """Among returns that validation cannot tell apart, the coldest policy wins.
 
     Action noise makes rare mistakes that n/4 episodes miss and the verdict's n then find.
+    Under a limit that must `never` be passed, one is fatal, so the coldest wins at any return.
     """
     lowest = max(min(trial.excess for trial in trials), 0)
     eligible = [trial for trial in trials if trial.excess <= lowest]
     best = max((trial.returns for trial in eligible), key=np.mean)
     level = best.mean() - best.std() / len(best) ** 0.5 - NEGLIGIBLE * abs(best.mean())
-    tied = [trial for trial in eligible if trial.returns.mean() >= level]
+    tied = [trial for trial in eligible if never or trial.returns.mean() >= level]
     return min(tied, key=lambda trial: (float(trial.policy.temperature), -trial.returns.mean()))

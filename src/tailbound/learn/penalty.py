@@ -14,6 +14,7 @@ the loss so far. ψ is piecewise linear, and its knots follow the window of rece
 | Wang, CPW | ∫ˣ g(F(y)) dy, with g the measure's weights and F the window's distribution |
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -68,11 +69,12 @@ class Penalty(NamedTuple):
         window, replaced = self.window.following(problem, constraint, segment)
         replaced = replaced * window.full
         over = window.losses > constraint.threshold
-        error = relative_error(window.risk(constraint), limit)
+        steered = constraint
         if isinstance(constraint.measure, Worst):
-            # No episode over is no sign of slack. A few are pushed gently: a full push would
-            # make the policy timid, and leave it untrained in the rare states near the limit.
-            error = jnp.clip(10 * over.mean(), PUSH * over.any(), 1)
+            # Exploration keeps the worst episode over, and a multiplier that followed it would
+            # only rise. So it follows the tail, and later pushes on whatever excess is left.
+            steered, exact = replace(constraint, measure=WorstShare(0.1)), progress >= 0.5
+        error = relative_error(window.risk(steered), limit)
         # An excess too small to move the risk still breaks a limit that the tail sits on.
         error = jnp.where(exact, jnp.maximum(error, PUSH * over.any()), error)
         targets = knot_targets(constraint, jnp.sort(window.losses), self.knots, limit)
