@@ -60,8 +60,8 @@ TABLES = {
     ],
     "gymnasium": [in_units(1, 1, 3), in_units(100, 0.01, 1), in_units(0.01, 100, 1)],
     "rac": [
-        Row(env, f"cvar(cost, 0.9) <= {limit}", 5, ("--algo", algo))
-        for algo in ("rac", "rac-paper")
+        Row(env, f"cvar(cost, 0.9) <= {limit}", seeds, ("--algo", algo))
+        for algo, seeds in (("rac", 5), ("rac-paper", 3))
         for env, limit in LIMITS.items()
     ],
     "controls": [

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,10 +56,16 @@ def run(job: Job, folder: Folder | Nowhere, progress: Progress, callback: Callba
         env, player = job.world.source.compiled, player_for(job.world, envs)
         engine = CompiledEngine(job, env) if env else HostEngine(job, envs)
         training = folder.restore(_start(job, engine))
-        if env:  # one episode, thrown away, compiles the judging on a core that training spares
-            background.submit(player.play, job.method.policy(training.state), 1, job.seeds)
+        untrained, rounds = job.method.policy(training.state), count()
+
+        def after_round(row: Row) -> Any:
+            if env and next(rounds) == 0:
+                # One episode, thrown away, compiles the judging on the core that training spares.
+                background.submit(player.play, untrained, 1, job.seeds)
+            return callback(row) if callback else None
+
         began -= float(training.seconds)
-        training = _train(job, engine, training, folder, progress, callback, began)
+        training = _train(job, engine, training, folder, progress, after_round, began)
         policy, verdict = _finish(job, training, player, progress)
     steps = int(training.rounds) * job.plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
@@ -79,7 +86,7 @@ def _train(
     training: Training,
     folder: Folder | Nowhere,
     progress: Progress,
-    callback: Callback | None,
+    callback: Callback,
     began: float,
 ) -> Training:
     due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
@@ -89,7 +96,7 @@ def _train(
             folder.log(row)
             training = following
             progress.update(row)
-            if callback and callback(row) is False:
+            if callback(row) is False:
                 break
             if (now := time.monotonic()) > due:
                 folder.checkpoint(training)
