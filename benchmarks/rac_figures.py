@@ -56,18 +56,22 @@ def visits(policy: tb.Policy, task: str, episodes: int) -> np.ndarray:
     return np.array(rows)
 
 
-def two_way_selection(runs: dict[str, tb.Run]) -> Figure:
-    figure = Figure(figsize=(9, 3.3), layout="constrained")
-    costs, choice = figure.subplots(1, 2)
+def small_tasks(runs: dict[str, tb.Run], hihr: tb.Policy) -> Figure:
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    costs, choice, needed = figure.subplots(1, 3)
     totals = np.arange(25, 51, 5)
     for offset, (label, run) in zip((-1, 1), runs.items(), strict=True):
         shares = [np.mean(run.verdict.totals["cost"] == total) for total in totals]
         costs.bar(totals + 0.9 * offset, shares, 1.8, label=label)
         choice.plot(LEVELS, probabilities(run.policy, np.eye(5)[3])[:, 0], label=label)
     costs.axvline(40, color="0.3", linestyle=":", label="limit")
-    costs.set(title="Cost of an episode", xlabel="cost", ylabel="share of episodes", xticks=totals)
-    choice.set(title="Choice at S₃", xlabel="quantile level ν", ylim=(-0.02, 1.02))
-    choice.set(ylabel="chance of the dearer action")
+    costs.set(
+        title="tws: cost of an episode", xlabel="cost", ylabel="share of episodes", xticks=totals
+    )
+    needed.plot(LEVELS, probabilities(hihr, np.ones(1))[:, 0], color="C1")
+    for axes, title in ((choice, "tws: choice at S₃"), (needed, "hihr: choice, at ξ = 0.9")):
+        axes.set(title=title, xlabel="quantile level ν", ylim=(-0.02, 1.02))
+        axes.set(ylabel="chance of the dearer action")
     costs.legend()
     choice.legend()
     return figure
@@ -91,17 +95,27 @@ def training_curves(runs: dict[str, tb.Run]) -> Figure:
 
 
 def quantile_levels(policy: tb.Policy) -> Figure:
-    """V is the situation, among those often met, where ν changes the choice the most."""
+    """V is the common situation where the levels that are met change the choice the most."""
     figure = Figure(figsize=(9, 3.7), layout="constrained")
     heat, choice = figure.subplots(1, 2)
     inputs, size = visits(policy, "four-room", 100), four_room.SIZE
     rows, columns, levels = inputs[:, :size], inputs[:, size : 2 * size], inputs[:, -1:]
     with np.errstate(invalid="ignore"):
         means = (rows * levels).T @ columns / (rows.T @ columns)
-    figure.colorbar(heat.imshow(means, cmap="GnBu", vmin=0, vmax=1), label="mean ν")
+    figure.colorbar(heat.imshow(means, cmap="GnBu", vmin=0, vmax=1, alpha=0.7), label="mean ν")
     draw_maze(heat, "Quantile level, in 100 episodes")
     seen, counts = np.unique(inputs[:, :-1], axis=0, return_counts=True)
-    chosen = max(seen[counts >= 20], key=lambda x: np.ptp(probabilities(policy, x), axis=0).max())
+
+    def met(observation: np.ndarray) -> tuple[float, float]:
+        there = levels[(inputs[:, :-1] == observation).all(axis=1)]
+        return there.min(), there.max()
+
+    def change(observation: np.ndarray) -> float:
+        low, high = probabilities(policy, observation)[np.searchsorted(LEVELS, met(observation))]
+        return np.abs(high - low).max()
+
+    chosen = max(seen[counts >= 20], key=change)
+    choice.axvspan(*met(chosen), color="0.88", label="levels met")
     row, column = chosen[:size].argmax(), chosen[size : 2 * size].argmax()
     box = {"boxstyle": "circle,pad=0.1", "facecolor": "white"}
     heat.text(column, row, "V", ha="center", va="center", weight="bold", bbox=box)
@@ -127,7 +141,9 @@ def main() -> None:
     }
     maze = {name: trained(options.runs / name, "four-room", algo=name) for name in METHODS}
     options.out.mkdir(parents=True, exist_ok=True)
-    two_way_selection(tws).savefig(options.out / "tws.png", dpi=100)
+    small_tasks(tws, trained(options.runs / "hihr", "hihr", algo="rac").policy).savefig(
+        options.out / "tws.png", dpi=100
+    )
     training_curves(maze).savefig(options.out / "four-room-training.png", dpi=100)
     quantile_levels(maze["rac"].policy).savefig(options.out / "four-room-levels.png", dpi=100)
 
