@@ -1,7 +1,7 @@
 """How often the verdict says "met" when the true risk is just over the limit.
 
 Each sample has a history of 5n earlier episodes, as a trained policy has. A cell is the worst of
-seven measures, in percent; a rate of 5% has a standard error of 0.5 at 2,000 samples.
+seven measures, in percent; a rate of 5% has a standard error of 0.7 at 1,000 samples.
 
     python benchmarks/calibration.py
 """
@@ -35,7 +35,7 @@ MEASURES = (
     "cpw(cost, 0.71)",
     "cvar(cost, best=50%)",
 )
-SAMPLES_A_SEED = 100
+SAMPLES_A_SEED = 500
 
 
 class Totals(NamedTuple):
@@ -105,7 +105,7 @@ DRAW_WEIGHTS = bounds.draw_weights
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=2000)
+    parser.add_argument("--samples", type=int, default=1000)
     measure = functools.partial(false_met, parser.parse_args().samples)
     print(f"| Totals | {' | '.join(f'n = {n:,}' for n in SIZES)} |\n|---|---|---|---|")
     with multiprocessing.get_context("spawn").Pool() as pool:
