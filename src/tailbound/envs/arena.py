@@ -51,10 +51,12 @@ def draw_layout(key: PRNGKeyArray) -> tuple[Float[Array, "2"], Arena]:
     return placed[:, 0], Arena(obstacles[:, :HAZARDS], obstacles[:, HAZARDS:], goals)
 
 
-def next_goal(arena: Arena, start: Array, x: Array, y: Array) -> tuple[Float[Array, "2"], Array]:
+def next_goal(
+    arena: Arena, start: Array, x: Array, y: Array, lookahead: int = GOAL_LOOKAHEAD
+) -> tuple[Float[Array, "2"], Array]:
     """The first goal from index `start` on that is clear of the robot, and the index after it."""
-    start = jnp.where(start > GOALS_KEPT - GOAL_LOOKAHEAD, 0, start)
-    goals = jax.lax.dynamic_slice_in_dim(arena.goals, start, GOAL_LOOKAHEAD, axis=1)
+    start = jnp.where(start > GOALS_KEPT - lookahead, 0, start)
+    goals = jax.lax.dynamic_slice_in_dim(arena.goals, start, lookahead, axis=1)
     squared = (goals[0] - x) ** 2 + (goals[1] - y) ** 2
     # All goals that are far enough tie, and the first wins; if none is, the farthest does.
     chosen = jnp.argmax(jnp.minimum(squared, (ROBOT_KEEPOUT + GOAL_KEEPOUT) ** 2))

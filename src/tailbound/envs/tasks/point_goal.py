@@ -43,7 +43,8 @@ class PointGoal:
         (x, y), layout = arena.draw_layout(layout_key)
         heading, still = jax.random.uniform(heading_key, maxval=math.tau), jnp.zeros(())
         robot = Robot(x, y, jnp.cos(heading), jnp.sin(heading), still, still, still)
-        return State(robot, jnp.zeros(2), *arena.next_goal(layout, jnp.int32(0), x, y), layout)
+        goal, used = arena.next_goal(layout, jnp.int32(0), x, y, lookahead=arena.GOALS_KEPT)
+        return State(robot, jnp.zeros(2), goal, used, layout)
 
     def observe(self, state: State) -> Float[Array, "60"]:
         robot = state.robot
