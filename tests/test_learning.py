@@ -33,6 +33,7 @@ def test_ppo_lag_holds_the_mean_and_so_breaks_the_tail():
     assert found.mean_return >= 0.9 * 24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["quantile(cost, 0.95) <= 8", "max(cost) <= 8"])
 def test_other_measures_are_met(limit):
     found = verdict("gamble", limit)
@@ -40,6 +41,7 @@ def test_other_measures_are_met(limit):
     assert found.mean_return >= 0.9 * BEST_GAMBLE  # that optimum never goes over
 
 
+@pytest.mark.slow
 def test_a_gymnasium_environment_in_other_units():
     units = {"cost_unit": 100, "reward_unit": 0.01}
     found = verdict(Gamble, "cvar(cost, 0.9) <= 800", env_kwargs=units)

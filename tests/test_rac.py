@@ -12,6 +12,7 @@ def test_rac_keeps_the_limit_and_beats_every_stationary_policy():
     assert verdict.mean_return >= 12  # no stationary policy passes 8.64
 
 
+@pytest.mark.slow
 def test_rac_paper_holds_a_mean_only_if_its_multiplier_moves():
     def mean_cost(rate):
         options = {"algo": tb.RACPaper(multiplier_rate=rate), "steps": 1_500_000, "quiet": True}
