@@ -109,9 +109,7 @@ def train(
         seed, steps=steps, horizon=horizon, num_envs=num_envs, repeat=repeat, episodes=episodes
     )
     method = algos.resolve(algo)
-    written = None if constraint is None else parse_all(constraint)
-    source = resolve(env, env_kwargs)
-    constraints = _task_constraints(source) if written is None else written
+    source, constraints = _posed(env, env_kwargs, constraint)
     world = examine(source, totals_of(constraints), horizon, action_bounds)
     plan = make_plan(world, constraints, steps, num_envs, repeat, episodes)
     job = Job.of(world, constraints, method, plan, int(seed), deterministic)
@@ -183,9 +181,7 @@ def solve(
         horizon: End every episode after this many steps.
     """
     _require_sizes(0, horizon=horizon)
-    written = None if constraint is None else parse_all(constraint)
-    source = resolve(env, env_kwargs)
-    constraints = _task_constraints(source) if written is None else written
+    source, constraints = _posed(env, env_kwargs, constraint)
     require_linear(constraints)
     require_tables(source)
     return exact.solve(examine(source, totals_of(constraints), horizon), constraints)
@@ -213,6 +209,15 @@ def _agent(policy: Any) -> Any:
             f"{policy!r} is not a policy. Give a run, or a function of the observation."
         )
     return policy
+
+
+def _posed(
+    env: Any, env_kwargs: Mapping[str, Any] | None, constraint: Constraints
+) -> tuple[Source, tuple[Constraint, ...]]:
+    """The text is parsed first, so that a typing mistake does not wait for a slow environment."""
+    written = None if constraint is None else parse_all(constraint)
+    source = resolve(env, env_kwargs)
+    return source, _task_constraints(source) if written is None else written
 
 
 def _task_constraints(source: Source) -> tuple[Constraint, ...]:
