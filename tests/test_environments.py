@@ -8,11 +8,13 @@ import pytest
 from gamble import Gamble
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
-from toys import QUICK, Endless, Scripted
+from toys import QUICK, Endless, Scripted, random_policy
 
 import tailbound as tb
+from tailbound.deploy.exported import Exported
 from tailbound.envs import tasks
 from tailbound.envs.observations import Observations
+from tailbound.policy.memories import Nothing
 
 
 def always(action):
@@ -103,14 +105,17 @@ def test_ways_of_naming_an_environment(env, monkeypatch, request):
 NESTED = spaces.Dict(
     b=spaces.Discrete(3, start=4),
     a=spaces.Tuple([spaces.Box(0, 1, (2, 2)), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]),
+    c=spaces.OneOf([spaces.Text(3, charset="zya"), spaces.Box(0, 1, (2,))]),
 )
 
 
 def test_a_saved_layout_flattens_as_gymnasium_does():
     NESTED.seed(0)
-    observation = NESTED.sample()
-    flat = Observations(Observations.of(NESTED).layout).flatten(observation)
-    np.testing.assert_array_equal(flat, spaces.flatten(NESTED, observation))
+    saved = Observations(Observations.of(NESTED).layout)
+    for observation in (NESTED.sample() for _ in range(10)):
+        flat = saved.flatten(dict(reversed(observation.items())))
+        np.testing.assert_array_equal(flat, spaces.flatten(NESTED, observation))
+    assert saved.field(5) == "entry 2 of the observation['a'][0]"
 
 
 @pytest.mark.parametrize(
@@ -118,6 +123,7 @@ def test_a_saved_layout_flattens_as_gymnasium_does():
     [
         (spaces.Discrete(3, start=-1), "ppo-lag"),
         (spaces.MultiBinary([2, 2]), "tail-ppo"),
+        (spaces.MultiDiscrete([2, 4], start=[5, -1], dtype=np.int8), "tail-ppo"),
         (spaces.Box(0.1, 0.7, (2,), np.float64), "rac"),
         (spaces.Box(0, 9, (2,), np.int32), "ppo"),
     ],
@@ -134,9 +140,10 @@ def test_spaces_train_save_and_load_with_costs_that_are_always_zero(actions, alg
         **QUICK | {"steps": 1024},
     )
     assert np.isfinite(list(rows[-1].values())).all()
-    episode = tb.load(tmp_path).policy.episode(seed=0)
-    env.step(episode.act(env.reset()[0]))
-    env.step(episode.act(NESTED.sample(), {}))  # training saw the cost omitted too
+    for policy in (tb.load(tmp_path).policy, Exported(tb.export(run, tmp_path / "policy.onnx"))):
+        episode = policy.episode(seed=0)
+        env.step(episode.act(env.reset()[0]))
+        env.step(episode.act(NESTED.sample(), {}))  # training saw the cost omitted too
     assert run.verdict.totals["cost"].tolist() == [0] * 200
 
 
@@ -183,6 +190,19 @@ class Breaks:
         return tb.Step(state + 1, 0.0, False, {"cost": jnp.sqrt(2 - state[0])})
 
 
+class GoesBlind(Breaks):
+    def observe(self, state):
+        return 1 / (state - 2)
+
+
 def test_nan_from_a_compiled_environment_is_an_error_and_not_an_omission():
-    with pytest.raises(tb.InputError, match="NaN or infinity in 'cost'"):
+    with pytest.raises(tb.InputError, match=r"At step 4 .* NaN or infinity in 'cost'"):
         tb.train(Breaks, "max(cost) <= 9", **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("env", "told"), [(Breaks, "At step 4 .* 'cost'"), (GoesBlind, "At step 2 .* the observation")]
+)
+def test_the_first_fault_is_the_one_reported(env, told):
+    with pytest.raises(tb.InputError, match=told):
+        tb.evaluate(random_policy(env, Nothing(), repeat=2), env, "max(cost) <= 9")

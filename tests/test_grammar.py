@@ -1,3 +1,6 @@
+import random
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -91,6 +94,56 @@ def test_plain_english():
     assert parse("cvar(cost, 0.9) <= 25").in_words() == said
     said = "at most 5% of episodes may have a return below 3"
     assert parse("quantile(return, 0.05) >= 3").in_words() == said
+
+
+NUMBERS = st.floats(-1e30, 1e30)
+SHARES = st.integers(1, 9999).map(lambda parts: parts / 10_000)
+TOTALS = st.builds(
+    Total,
+    st.from_regex(r"[a-zé_]\w{0,5}(\.[a-z]\w{0,3}|\[[0-9]{1,2}\]){0,2}", fullmatch=True),
+    st.sampled_from(["sum", "peak", "lowest", "last"]),
+)
+SIGNS = st.sampled_from([1, -1])
+MEASURES = st.one_of(
+    st.sampled_from([m.Mean(), m.Worst()]),
+    *(SHARES.map(measure) for measure in (m.WorstShare, m.BestShare, m.Quantile)),
+    NUMBERS.map(m.Wang),
+    st.floats(0.3, 1).map(m.Cpw),
+)
+
+
+@given(
+    st.builds(Constraint, TOTALS, MEASURES, NUMBERS, SIGNS)
+    | st.builds(Constraint, TOTALS, NUMBERS.map(m.Chance), SHARES, SIGNS)
+)
+def test_any_constraint_parses_back_from_its_text(constraint):
+    assert parse(str(constraint)) == constraint
+    assert constraint.total.name in constraint.in_words()
+
+
+PIECES = [
+    *"()<=>%,.-+e0159 _[]é≤≥−\0\n\u200b\ud800٣²ſİK'\\{}",
+    *["mean", "cvar", "prob", "max", "cpw", "wang", "quantile", "sum", "peak", "worst=", "best="],
+    *["cost", "return", "1e-400", "1e400", "1e-17", "nan", "inf", "9" * 99, "0.99999999999999999"],
+]
+
+
+@pytest.mark.parametrize("cases", [20_000, pytest.param(3_000_000, marks=pytest.mark.slow)])
+def test_fuzzed_text_is_a_constraint_or_an_input_error(cases):
+    rng, accepted = random.Random(cases), 0
+    for _ in range(cases):
+        tokens = re.findall(r"[a-z]+|[\d.]+|.", rng.choice(list(MEANINGS)))
+        for _ in range(rng.choice([1, 1, 2, 5])):
+            place = rng.randrange(len(tokens) + 1)
+            tokens[place : place + rng.randrange(2)] = rng.choices(PIECES, k=rng.randrange(3))
+        try:
+            constraint = parse("".join(tokens))
+        except InputError:
+            continue
+        accepted += 1
+        assert parse(str(constraint)) == constraint
+        assert constraint.in_words() and 0 < constraint.tail_share <= 1
+    assert accepted > cases / 20
 
 
 @given(

@@ -35,6 +35,14 @@ def test_the_window_keeps_the_latest_whole_episodes():
     assert (replaced, window.full, sorted(window.losses.tolist())) == (1, True, [5, 6, 7, 8])
 
 
+def test_scarce_episodes_take_several_places_in_the_window():
+    window = Window(jnp.zeros(64), jnp.int32(62), jnp.bool(False))
+    episodes = jnp.array([1.0, 99, 2]), jnp.array([True, False, True])
+    moved, replaced = window.pushed(*episodes, least=6)
+    assert (replaced, np.roll(moved.losses, 2)[:7].tolist()) == (6 / 64, [1, 1, 1, 2, 2, 2, 0])
+    assert window.pushed(*episodes, least=64)[1] == 2 / 16
+
+
 @pytest.mark.parametrize(
     "quantity",
     [

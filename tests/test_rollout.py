@@ -1,3 +1,5 @@
+from itertools import islice
+
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
@@ -7,8 +9,11 @@ from gamble import Gamble
 from toys import random_policy
 
 import tailbound as tb
+from tailbound.envs.fleet import Fleet
+from tailbound.envs.group import Group
 from tailbound.envs.source import resolve
 from tailbound.envs.world import examine
+from tailbound.learn.advantages import gae
 from tailbound.policy.backward import CosineCritic
 from tailbound.policy.memories import Budget, QuantileLevel
 from tailbound.risk.grammar import parse
@@ -62,7 +67,7 @@ def test_compiled_rollouts_act_as_the_policys_step_does(memory, repeat):
 @pytest.mark.parametrize(("slots", "repeat"), [(1, 1), (7, 1), (7, 3)])
 def test_host_rollouts_act_as_the_policys_step_does_with_any_number_of_slots(slots, repeat):
     world, policy = world_of(Gamble), random_policy(Gamble(), Budget((LIMIT,), 20), repeat)
-    together = host.Player(world, [world.host_env() for _ in range(slots)]).play(policy, 20, SEEDS)
+    together = host.Player(world, Fleet(slots, Group(world.recipe))).play(policy, 20, SEEDS)
     np.testing.assert_array_equal(together.totals, play_agent(world, policy, 20, SEEDS).totals)
     assert len(np.unique(together.totals, axis=0)) > 10
 
@@ -93,8 +98,8 @@ def test_segments_hold_whole_episodes_that_all_start_differently(kind):
             env, world, policy, compiled.start(env, world, policy, 6, key), 20, key
         )
     else:
-        envs = [world.host_env() for _ in range(6)]
-        segment, _ = host.Collector(world, policy, envs, SEEDS.resets(6)).collect(policy, 20)
+        fleet = Fleet(6, Group(world.recipe))
+        segment, _ = host.Collector(world, policy, fleet, SEEDS.resets()).collect(policy, 20)
     returns, costs = np.asarray(segment.after)[np.asarray(segment.whole)].T
     assert set(returns) == {3}
     assert len(set(costs)) == len(costs) >= 30
@@ -103,7 +108,46 @@ def test_segments_hold_whole_episodes_that_all_start_differently(kind):
     np.testing.assert_allclose(segment.inputs[..., -1], segment.before.totals[..., 1], rtol=1e-5)
 
 
+class Untidy(gym.Env):
+    """Counts 1, 2, 3 in one array and one dict, which it hands out, and spoils its action."""
+
+    observation_space, action_space = gym.spaces.Box(0, 9, (1,)), gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, ending):
+        self.count, self.ending = np.zeros(1, np.float32), ending
+        self.info = {"cost": self.count}
+
+    def reset(self, *, seed=None, options=None):
+        self.count[0] = 0
+        return self.count, self.info
+
+    def step(self, action):
+        self.count += 1
+        action[0] = np.nan
+        flags = (self.count[0] == 3 and self.ending == how for how in ("terminated", "truncated"))
+        return self.count, float(self.count[0]), *flags, self.info
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated", "horizon"])
+def test_a_segment_holds_copies_and_its_value_targets_stop_at_every_end(ending):
+    world = world_of(lambda: Untidy(ending), horizon=3 if ending == "horizon" else None)
+    policy = random_policy(Untidy(ending), Budget((LIMIT,), 3))
+    collector = host.Collector(world, policy, Fleet(1, Group(world.recipe)), SEEDS.resets())
+    collector.collect(policy, 2)  # the first episode, which is cut short
+    segment, _ = collector.collect(policy, 4)
+    assert segment.inputs[:, 0, 0].tolist() == [0, 1, 2, 0, 1]
+    assert segment.after[:, 0, 1].tolist() == [1, 3, 6, 1]
+    assert np.isfinite(segment.samples).all()
+    targets = 8 + gae(segment.rewards, np.full((5, 1), 8.0), segment.ended, 0.5, 1.0)
+    assert targets[:, 0].tolist() == [1 + 2 / 2 + 3 / 4, 2 + 3 / 2, 3, 1 + 8 / 2]
+
+
 def test_no_two_purposes_share_a_seed():
-    seeds = [s for seed in (0, 1) for purpose in Purpose for s in Seeds(seed, purpose).resets(2000)]
+    seeds = [
+        s
+        for seed in (0, 1)
+        for purpose in Purpose
+        for s in islice(Seeds(seed, purpose).resets(), 2000)
+    ]
     assert len({*seeds, *map(noise_seed, seeds)}) == 2 * len(seeds)
     assert max(seeds) < 2**31

@@ -1,13 +1,14 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 
-import jax
 import numpy as np
 import pytest
 from filelock import FileLock
 from gamble import Gamble
-from toys import QUICK
+from toys import QUICK, same_arrays
 
 import tailbound as tb
 from tailbound.runs import files
@@ -32,10 +33,6 @@ def contents(folder):
 def metrics(folder):
     rows = csv.DictReader((folder / "metrics.csv").read_text().splitlines())
     return [{name: value for name, value in row.items() if name != "seconds"} for row in rows]
-
-
-def same_arrays(a, b):
-    return jax.tree.all(jax.tree.map(np.array_equal, a, b))
 
 
 def test_the_folder_holds_the_whole_run(run):
@@ -106,6 +103,15 @@ def test_evaluation_is_on_fresh_episodes_and_repeats_by_seed(run):
     assert (a == b).all() and (a != c).any() and (a != run.verdict.totals["cost"]).any()
 
 
+def test_a_new_process_loads_a_policy_that_acts_alike_and_acting_changes_nothing(run):
+    play = "[int(e.act(x, 1)) for e in map(policy.episode, range(9)) for x in np.eye(20)]"
+    code = f"import numpy as np, tailbound as tb; policy = tb.load({str(run.path)!r}).policy"
+    printed = subprocess.check_output([sys.executable, "-c", f"{code}; print({play})"])
+    names = {"policy": run.policy, "np": np}
+    assert eval(play, names) == eval(play, names) == json.loads(printed)
+    assert same_arrays(run.policy, tb.load(run.path).policy)
+
+
 def test_evaluation_takes_other_constraints_but_not_other_spaces(run):
     assert tb.evaluate(run.policy, "gamble", "min(return) >= -1").status == "met"
     with pytest.raises(tb.InputError, match="The policy observes"):
@@ -126,7 +132,7 @@ def test_an_altered_or_newer_run_is_a_clear_error(copy):
     (copy / "policy.safetensors").write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
     with pytest.raises(tb.InputError, match="checksum"):
         tb.load(copy)
-    (copy / "config.json").write_text(json.dumps({"format": 2}))
+    (copy / "config.json").write_text(json.dumps({"format": files.FORMAT + 1}))
     with pytest.raises(tb.InputError, match="Upgrade"):
         tb.load(copy)
 

@@ -1,5 +1,6 @@
 """Small environments and policies for the tests."""
 
+import random
 from dataclasses import replace
 
 import gymnasium as gym
@@ -53,3 +54,36 @@ def random_policy(env, memory, repeat=1):
     data = np.random.default_rng(0).normal(size=(4, 8, len(policy.normaliser.mean)))
     network = replace(policy.network, output=100 * policy.network.output)
     return replace(policy, network=network, normaliser=policy.normaliser.updated(data))
+
+
+class Dice(gym.Env):
+    """Each step costs a random number, from a generator of the chosen kind."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,))
+    action_space = gym.spaces.Discrete(2)
+    scale = 1.0
+
+    def __init__(self, generator="seeded"):
+        self.generator, self.closed = generator, False
+        self.private = np.random.default_rng(0 if generator == "constant" else None)
+
+    def draw(self):
+        streams = {"seeded": self.np_random, "numpy": np.random, "python": random}
+        return streams.get(self.generator, self.private).random()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return np.float32([self.draw()]), {}
+
+    def step(self, action):
+        self.t += 1
+        info = {"cost": self.scale * self.draw() * (1 + action)}
+        return np.float32([self.draw()]), float(action), False, self.t == 4, info
+
+    def close(self):
+        self.closed = True
+
+
+def same_arrays(a, b):
+    return jax.tree.all(jax.tree.map(np.array_equal, a, b))

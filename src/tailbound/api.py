@@ -1,6 +1,8 @@
 """The public functions."""
 
+import shlex
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,9 @@ from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
 from tailbound.envs.matrices import tabular
 from tailbound.envs.source import Source, resolve
+from tailbound.envs.survey import Survey, survey
 from tailbound.envs.world import examine
-from tailbound.errors import InputError, require
+from tailbound.errors import InputError
 from tailbound.exact import solve as exact
 from tailbound.exact.linear import require_linear
 from tailbound.exact.solution import Solution
@@ -23,14 +26,16 @@ from tailbound.judge import evaluate as judging
 from tailbound.judge.verdict import Verdict
 from tailbound.learn.cost_critics import Critics
 from tailbound.learn.settings import Learning
+from tailbound.limits import require_sizes
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.runs import loop
 from tailbound.runs.folder import claim
+from tailbound.runs.interrupts import unwinding_on_signals
 from tailbound.runs.job import Job
-from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, default_episodes, default_steps, make_plan
+from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, default_steps
 from tailbound.runs.progress import Progress, announce, in_words
 from tailbound.runs.saved import Run, load_policy, load_run
 
@@ -47,8 +52,10 @@ __all__ = [
     "Run",
     "Solution",
     "Step",
+    "Survey",
     "TailPPO",
     "Verdict",
+    "check",
     "evaluate",
     "export",
     "load",
@@ -60,8 +67,6 @@ __all__ = [
 Constraints = str | Sequence[str] | None
 AnyPath = str | PathLike[str]
 
-LARGEST = {"steps": 10**12, "horizon": 10**7, "num_envs": 2**16, "repeat": 1_000, "episodes": 10**7}
-
 
 def train(
     env: Any,
@@ -72,8 +77,12 @@ def train(
     seed: int = 0,
     out: AnyPath | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    eval_env: Any = None,
+    eval_env_kwargs: Mapping[str, Any] | None = None,
+    init: Policy | Run | AnyPath | None = None,
     horizon: int | None = None,
     num_envs: int | None = None,
+    workers: int | None = None,
     repeat: int | None = None,
     episodes: int | None = None,
     action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
@@ -95,8 +104,13 @@ def train(
         seed: The same seed gives the same run.
         out: The run's folder. The same call again continues it. With None, nothing is written.
         env_kwargs: Arguments of the environment's constructor.
+        eval_env: Reach the verdict here, as on held-out data. Nothing else plays on it.
+        eval_env_kwargs: Arguments of its constructor. Given alone, they go to `env` again.
+        init: A run, its folder or its policy, to start from. The limit and method may differ.
         horizon: End every episode after this many steps.
         num_envs: Environments stepped side by side.
+        workers: Processes that step a Gymnasium environment, this one included. By default as
+            many as its speed is worth. The number never changes the result.
         repeat: Hold each action for this many steps.
         episodes: Episodes of the verdict.
         action_bounds: `(low, high)`, narrower than those of a Box action space.
@@ -105,20 +119,63 @@ def train(
         callback: Gets each row of metrics. If it returns False, training stops and is judged.
         quiet: Print no progress.
     """
-    _require_sizes(
-        seed, steps=steps, horizon=horizon, num_envs=num_envs, repeat=repeat, episodes=episodes
-    )
+    given = Sizes(steps, horizon, num_envs, repeat, episodes)
+    require_sizes(seed, workers=workers, **given._asdict())
+    sizes = Sizes._make(size and int(size) for size in given)
+    if not (callback is None or callable(callback)):
+        raise InputError(f"callback must be a function of a row of metrics, not {callback!r}.")
     method = algos.resolve(algo)
+    parent = None if init is None else _our_policy(init, "start a run")
     source, constraints = _posed(env, env_kwargs, constraint)
-    world = examine(source, totals_of(constraints), horizon, action_bounds)
-    plan = make_plan(world, constraints, steps, num_envs, repeat, episodes)
-    job = Job.of(world, constraints, method, plan, int(seed), deterministic)
-    with claim(None if out is None else Path(out), job.config(), resume) as folder:
+    totals, held_out = totals_of(constraints), None
+    if parent is not None and action_bounds is None:
+        world = judging.examine_like(parent.interface, source, totals, sizes.horizon)
+    else:
+        world = examine(source, totals, sizes.horizon, action_bounds)
+    if eval_env is not None or eval_env_kwargs is not None:
+        other = resolve(env if eval_env is None else eval_env, eval_env_kwargs)
+        held_out = judging.examine_like(world, other, totals, sizes.horizon)
+    job = Job.of(
+        world, held_out, constraints, method, sizes, int(seed), bool(deterministic), parent
+    )
+    with (
+        unwinding_on_signals(),
+        claim(None if out is None else Path(out), job.config(), resume) as folder,
+    ):
         if finished := folder.finished():
             announce(f"{out} holds this run, finished.", quiet)
             return finished
-        with Progress(job, quiet) as progress:
-            return loop.run(job, folder, progress, callback)
+        job = folder.job(job)
+        progress = Progress(job, quiet)
+        progress.introduce(out)
+        try:
+            return loop.run(job, folder, progress, callback, workers)
+        except KeyboardInterrupt as interrupt:
+            if out is not None:
+                flags = f"--out {shlex.quote(str(out))}" + " --resume" * job.config()["own_env"]
+                interrupt.add_note(f"the same command continues this run, given {flags}")
+            raise
+
+
+def check(
+    env: Any,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
+    action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+) -> Survey:
+    """What we see in an environment under random actions. `str()` says it in words.
+
+    Args:
+        env: As in `train`, and so are `env_kwargs`, `horizon` and `action_bounds`.
+        episodes: By default 100, or as many as ten seconds allow.
+        seed: Another seed gives other episodes.
+    """
+    require_sizes(seed, horizon=horizon, episodes=episodes)
+    world = examine(resolve(env, env_kwargs), totals_of(()), horizon, action_bounds)
+    return survey(world, episodes, int(seed))
 
 
 def load(path: AnyPath) -> Run:
@@ -135,6 +192,7 @@ def evaluate(
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
     horizon: int | None = None,
+    workers: int | None = None,
     quiet: bool = False,
 ) -> Verdict:
     """Judge a policy on episodes that no run has trained on or been judged on.
@@ -148,9 +206,10 @@ def evaluate(
         seed: Another seed gives other episodes.
         env_kwargs: By default those of training, on the same environment.
         horizon: By default that of training, on the same environment.
+        workers: As in `train`. Only a policy of ours is played in batches, and so by workers.
         quiet: Print no progress.
     """
-    _require_sizes(seed, horizon=horizon, episodes=episodes)
+    require_sizes(seed, horizon=horizon, episodes=episodes, workers=workers)
     written = None if constraint is None else parse_all(constraint)
     agent = _agent(policy)
     origin = judging.origin_of(agent)
@@ -161,7 +220,8 @@ def evaluate(
     steps = default_steps(world) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
     episodes = episodes or default_episodes(world, written, steps)
     announce(f"{in_words(source.name, written)}\njudging on {episodes:,} fresh episodes", quiet)
-    return judging.evaluate(agent, world, written, int(episodes), int(seed))
+    say = partial(announce, quiet=quiet)
+    return judging.evaluate(agent, world, written, int(episodes), int(seed), workers, say)
 
 
 def solve(
@@ -180,7 +240,7 @@ def solve(
         env_kwargs: Arguments of the environment's constructor.
         horizon: End every episode after this many steps.
     """
-    _require_sizes(0, horizon=horizon)
+    require_sizes(horizon=horizon)
     source, constraints = _posed(env, env_kwargs, constraint)
     require_linear(constraints)
     require_tables(source)
@@ -189,11 +249,15 @@ def solve(
 
 def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
     """Write the whole policy as one ONNX graph, which needs only onnxruntime."""
+    write_onnx(_our_policy(policy, "be exported"), Path(out))
+    return Path(out)
+
+
+def _our_policy(policy: Any, purpose: str) -> Policy:
     agent = _agent(policy)
     if not isinstance(agent, Policy):
-        raise InputError("Only a policy that tailbound trained can be exported. Give its run.")
-    write_onnx(agent, Path(out))
-    return Path(out)
+        raise InputError(f"Only a policy that tailbound trained can {purpose}. Give its run.")
+    return agent
 
 
 def _agent(policy: Any) -> Any:
@@ -222,9 +286,3 @@ def _posed(
 
 def _task_constraints(source: Source) -> tuple[Constraint, ...]:
     return parse_all(source.task.constraint) if source.task else ()
-
-
-def _require_sizes(seed: int, **sizes: int | None) -> None:
-    require("seed", seed, 0, 2**32 - 1, whole=True)
-    for name, value in sizes.items():
-        require(name, value, 1, LARGEST[name], whole=True)

@@ -44,7 +44,9 @@ class PPO:
     ) -> tuple[ppo.Learner, Metrics]:
         state, estimates = ppo.estimate(problem, self.learning, state, segment, [])
         advantage = ppo.lagrangian(estimates, [])
-        return ppo.improve(self.learning, state, segment, estimates, advantage, progress, key)
+        return ppo.improve(
+            problem, self.learning, state, segment, estimates, advantage, progress, key
+        )
 
     def policy(self, state: ppo.Learner) -> Policy:
         return state.policy

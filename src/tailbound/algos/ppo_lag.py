@@ -82,7 +82,7 @@ class PPOLag:
         learner, estimates = ppo.estimate(problem, self.learning, state.learner, segment, costs)
         advantage = ppo.lagrangian(estimates, values)
         learner, metrics = ppo.improve(
-            self.learning, learner, segment, estimates, advantage, progress, key
+            problem, self.learning, learner, segment, estimates, advantage, progress, key
         )
         return State(learner, windows, multipliers), metrics | multiplier_metrics(problem, values)
 

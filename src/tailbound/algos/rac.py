@@ -106,7 +106,7 @@ class RAC:
             ),
         )
         learner, metrics = ppo.improve(
-            settings, learner, segment, estimates, advantage, progress, keys[3]
+            problem, settings, learner, segment, estimates, advantage, progress, keys[3]
         )
         critics, policy, losses = cost_critics.fit(
             self.critics, settings, critics, learner.policy, examples, progress, keys[4]

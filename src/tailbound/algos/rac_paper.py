@@ -94,7 +94,7 @@ class RACPaper:
         multiplier = jnp.maximum(state.multiplier + self.multiplier_rate * excess.mean(), 0)
         advantage = estimates.advantages[..., 0] - multiplier * (excess - baseline)
         learner, metrics = ppo.improve(
-            settings, state.learner, segment, estimates, advantage, progress, keys[4]
+            problem, settings, state.learner, segment, estimates, advantage, progress, keys[4]
         )
 
         latest = critics.forward, cost_critics.memory_of(policy).critic

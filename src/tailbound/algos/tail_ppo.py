@@ -77,7 +77,7 @@ class TailPPO:
         learner, estimates = ppo.estimate(problem, self.learning, state.learner, segment, costs)
         advantage = ppo.lagrangian(estimates, multipliers)
         learner, metrics = ppo.improve(
-            self.learning, learner, segment, estimates, advantage, progress, key
+            problem, self.learning, learner, segment, estimates, advantage, progress, key
         )
         return State(learner, penalties), metrics | multiplier_metrics(problem, multipliers)
 

@@ -15,7 +15,7 @@ import tyro
 from tyro.conf import Positional
 
 from tailbound import algos, api
-from tailbound.cli.flags import Constraints, Count, json_object
+from tailbound.cli.flags import Bounds, Constraints, Count, Env, Json, bounds, function, json_object
 from tailbound.envs import tasks
 
 STATUSES = {
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 class Train:
     """Train a policy under constraints, and judge it on fresh episodes."""
 
-    env: Annotated[Positional[str], tyro.conf.arg(metavar="ENV")]
+    env: Env
     """A built-in task, a Gymnasium id, module:EnvId, or path/to/file.py:name."""
     constraint: Constraints = ()
     """Such as "cvar(cost, 0.9) <= 25", or "none". By default a built-in task's own."""
@@ -51,22 +51,32 @@ class Train:
     """The same seed gives the same run."""
     out: Path | None = None
     """The run's folder, which the same command continues. By default a new one under runs/."""
-    env_kwargs: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    env_kwargs: Json = None
     """Arguments of the environment's constructor."""
+    eval_env: Annotated[str | None, tyro.conf.arg(metavar="ENV")] = None
+    """Reach the verdict here, as on held-out data."""
+    eval_env_kwargs: Json = None
+    """Arguments of its constructor. Given alone, they go to ENV again."""
+    init: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
+    """Start from this run's policy."""
     horizon: Count = None
     """End every episode after this many steps."""
     num_envs: Count = None
     """Environments stepped side by side."""
+    workers: Count = None
+    """Processes that step a Gymnasium environment. The number never changes the result."""
     repeat: Count = None
     """Hold each action for this many steps."""
     episodes: Count = None
     """Episodes of the verdict."""
-    action_bounds: Annotated[tuple[float, float] | None, tyro.conf.arg(metavar="LOW HIGH")] = None
-    """Narrower bounds for a Box action space."""
+    action_bounds: Bounds = None
+    """Narrower bounds for a Box action space: numbers, or JSON lists."""
     deterministic: bool = False
     """Ship only a policy that draws nothing."""
     resume: bool = False
     """Vouch that your own environment is unchanged since it was used in this folder."""
+    callback: Annotated[str | None, tyro.conf.arg(metavar="FILE.py:NAME")] = None
+    """A function that gets each row of metrics, and may return False to end training."""
     quiet: bool = False
     """Print no progress."""
     json: bool = False
@@ -83,16 +93,52 @@ class Train:
             out=self.out or _new_folder(self.env),
             env_kwargs=json_object(self.env_kwargs),
             horizon=self.horizon,
+            eval_env=self.eval_env,
+            eval_env_kwargs=json_object(self.eval_env_kwargs, "--eval-env-kwargs"),
+            init=self.init,
             num_envs=self.num_envs,
+            workers=self.workers,
             repeat=self.repeat,
             episodes=self.episodes,
-            action_bounds=self.action_bounds,
+            action_bounds=bounds(self.action_bounds),
             deterministic=self.deterministic,
             resume=self.resume,
+            callback=function(self.callback),
             quiet=self.quiet,
         )
         data = {**run.to_json(), "out": str(run.path)}
         return Outcome(f"{run.verdict}\nsaved in {run.path}", data, STATUSES[run.verdict.status])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """Show an environment's spaces, horizon, speed, seeding and signals, under random actions."""
+
+    env: Env
+    """A built-in task, a Gymnasium id, module:EnvId, or path/to/file.py:name."""
+    env_kwargs: Json = None
+    """Arguments of the environment's constructor."""
+    horizon: Count = None
+    """End every episode after this many steps."""
+    action_bounds: Bounds = None
+    """Narrower bounds for a Box action space: numbers, or JSON lists."""
+    episodes: Count = None
+    """By default 100, or as many as ten seconds allow."""
+    seed: int = 0
+    """Another seed gives other episodes."""
+    json: bool = False
+    """Print it all as one JSON object."""
+
+    def run(self) -> Outcome:
+        survey = api.check(
+            self.env,
+            env_kwargs=json_object(self.env_kwargs),
+            horizon=self.horizon,
+            action_bounds=bounds(self.action_bounds),
+            episodes=self.episodes,
+            seed=self.seed,
+        )
+        return Outcome(str(survey), survey.to_json())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,10 +155,12 @@ class Evaluate:
     """Episodes to play."""
     seed: int = 0
     """Another seed gives other episodes."""
-    env_kwargs: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    env_kwargs: Json = None
     """By default the run's."""
     horizon: Count = None
     """End every episode after this many steps."""
+    workers: Count = None
+    """Processes that step a Gymnasium environment. The number never changes the result."""
     quiet: bool = False
     """Print no progress."""
     json: bool = False
@@ -127,6 +175,7 @@ class Evaluate:
             seed=self.seed,
             env_kwargs=json_object(self.env_kwargs),
             horizon=self.horizon,
+            workers=self.workers,
             quiet=self.quiet,
         )
         return Outcome(str(verdict), verdict.to_json(), STATUSES[verdict.status])
@@ -136,11 +185,11 @@ class Evaluate:
 class Solve:
     """Find the exact optimum of a tabular task, or the least risk if the limit is impossible."""
 
-    env: Annotated[Positional[str], tyro.conf.arg(metavar="ENV")]
+    env: Env
     """A tabular built-in task, a Gymnasium toy-text id, or path/to/file.py:name."""
     constraint: Constraints = ()
     """By default a built-in task's own."""
-    env_kwargs: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    env_kwargs: Json = None
     """Arguments of the environment's constructor."""
     horizon: Count = None
     """End every episode after this many steps."""
@@ -193,12 +242,9 @@ class List:
         return Outcome("\n\n".join(sections), data)
 
 
-def parse(name: str, arguments: Sequence[str]) -> Train | Evaluate | Solve | Export | List:
-    flags: Any = (
-        _with_settings(arguments)
-        if name == "train"
-        else {"evaluate": Evaluate, "solve": Solve, "export": Export, "list": List}[name]
-    )
+def parse(name: str, arguments: Sequence[str]) -> Train | Check | Evaluate | Solve | Export | List:
+    others = {"check": Check, "evaluate": Evaluate, "solve": Solve, "export": Export, "list": List}
+    flags: Any = _with_settings(arguments) if name == "train" else others[name]
     options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     return tyro.cli(flags, prog=f"tailbound {name}", args=arguments, config=options)
 

@@ -1,10 +1,12 @@
 """Flag types that several commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
+from tailbound.envs.user_file import defined_in
 from tailbound.errors import InputError
 
 
@@ -26,13 +28,36 @@ _COUNT = tyro.constructors.PrimitiveConstructorSpec(
 )
 Count = Annotated[int | None, _COUNT]
 Constraints = Annotated[tyro.conf.UseAppendAction[tuple[str, ...]], tyro.conf.arg(metavar="TEXT")]
+Env = Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="ENV")]
+Json = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
+Bounds = Annotated[tuple[str, str] | None, tyro.conf.arg(metavar="LOW HIGH")]
 
 
-def json_object(text: str | None) -> dict[str, Any] | None:
+def json_object(text: str | None, flag: str = "--env-kwargs") -> dict[str, Any] | None:
     try:
-        value = None if text is None else json.loads(text)
+        return None if text is None else json.loads(text)
     except ValueError as error:
         raise InputError(
-            f"""--env-kwargs is not JSON ({error}). Write it as '{{"size": 8}}'."""
+            f"""{flag} is not JSON ({error}). Write it as '{{"size": 8}}'."""
         ) from None
-    return value
+
+
+def bounds(texts: tuple[str, str] | None) -> tuple[Any, Any] | None:
+    def end(text: str) -> Any:
+        return json.loads(text) if text.lstrip().startswith("[") else float(text)
+
+    try:
+        return None if texts is None else (end(texts[0]), end(texts[1]))
+    except ValueError:
+        raise InputError(
+            f"--action-bounds takes two numbers, or lists as in 0 '[40, 20]', not {texts}."
+        ) from None
+
+
+def function(text: str | None) -> Any:
+    if text is None:
+        return None
+    file, _, name = text.rpartition(":")
+    if not file.endswith(".py"):
+        raise InputError(f"Name a function as path/to/file.py:name, not {text!r}.")
+    return defined_in(Path(file).expanduser(), name)

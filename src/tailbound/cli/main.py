@@ -1,6 +1,8 @@
 """The entry point: picks a command, and turns its outcome into an exit status."""
 
+import errno
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from tailbound.errors import InputError, did_you_mean
 
 COMMANDS = {
     "train": "train a policy under constraints, and judge it",
+    "check": "show what we see in an environment",
     "evaluate": "judge a run or an exported file on fresh episodes",
     "solve": "find the exact optimum of a tabular task",
     "export": "write a run's policy as an ONNX file",
@@ -32,7 +35,12 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, saves a checkpoint
     sys.path.append(str(Path.cwd()))  # module:EnvId finds the user's module, as under `python`
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status == INTERRUPTED:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)  # all is saved and closed, and a plain exit would wait for XLA's threads
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -47,9 +55,14 @@ def run(arguments: Sequence[str]) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
-    except KeyboardInterrupt:
-        print("\ninterrupted", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("\ninterrupted", *getattr(interrupt, "__notes__", ()), sep="; ", file=sys.stderr)
         return INTERRUPTED
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(f"error: {error.strerror}. Free some space, and run it again.", file=sys.stderr)
+        return 1
 
 
 def _dispatch(name: str, arguments: Sequence[str]) -> int:

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from tailbound.errors import InputError
+from tailbound.limits import ACTION_SIZE, require_at_most
 
 UNBOUNDED = 1e30  # the largest float often stands in for infinity
 LARGEST_INTEGER = 2**24  # a policy computes in float32
@@ -41,6 +42,13 @@ class Actions:
                     f"Actions of {space} are not supported. Wrap the environment so that it takes "
                     "Box, Discrete, MultiDiscrete or MultiBinary."
                 )
+        values = 1 if isinstance(space, spaces.Box) else int(np.max(high - low, initial=0)) + 1
+        require_at_most(
+            ACTION_SIZE,
+            np.size(low) * values,
+            f"numbers to choose in each action of {space}",
+            "Wrap the environment so that it takes fewer; an integer Box suits a long range.",
+        )
         low, high = (tuple(np.ravel(end).astype(float).tolist()) for end in (low, high))
         return cls(
             not isinstance(space, spaces.Box), low, high, space.shape or (), str(space.dtype)
@@ -54,6 +62,12 @@ class Actions:
     def integer(self) -> bool:
         return not np.issubdtype(self.dtype, np.floating)
 
+    @property
+    def bounds(self) -> tuple[NDArray, NDArray] | None:
+        """As `action_bounds` gives them."""
+        low, high = np.reshape([self.low, self.high], (2, *self.shape))
+        return None if self.categorical else (low, high)
+
     def fit_within(self, space: Any) -> bool:
         """Whether these are the actions of `space`, or a narrower Box."""
         if isinstance(space, spaces.Box) and not self.categorical:
@@ -63,6 +77,11 @@ class Actions:
             )
             return inside and self.integer != np.issubdtype(space.dtype, np.floating)
         return self.categorical and not isinstance(space, spaces.Box) and self == Actions.of(space)
+
+    def random(self, rng: np.random.Generator) -> Any:
+        """One action, uniform within the bounds."""
+        flat = rng.uniform(self.low, np.add(self.high, self.integer))
+        return self.shaped([np.floor(flat) if self.integer else flat])[0]
 
     def shaped(self, flat: ArrayLike) -> NDArray:
         """Flat actions in the space's own shape and dtype. Leading axes are kept."""

@@ -1,16 +1,28 @@
 """One Gymnasium environment, stepped on the host, with what it returns checked and copied."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tailbound.envs.generators import OwnGenerators
 from tailbound.envs.observations import Observations
 from tailbound.envs.signals import read_signals
 from tailbound.errors import InputError
 
 ENDLESS = 100_000
+
+
+class Recipe(NamedTuple):
+    """All that any process needs to open one more copy of an environment."""
+
+    make: Callable[[], Any]
+    signals: tuple[str, ...]
+    horizon: int | None
+    """Where to cut episodes, if anywhere."""
+    draws_globally: bool = False
 
 
 class HostStep(NamedTuple):
@@ -23,23 +35,32 @@ class HostStep(NamedTuple):
 
 
 class HostEnv:
-    """Steps of five or six values, cut at `horizon` if there is one."""
+    """Steps of five or six values, cut at the horizon if there is one."""
 
-    def __init__(self, env: Any, signals: Sequence[str], horizon: int | None) -> None:
-        self.env, self.signals, self.horizon = env, signals, horizon
-        self.observations = Observations.of(env.observation_space)
+    def __init__(self, recipe: Recipe) -> None:
+        self.env, self.signals, self.horizon = recipe.make(), recipe.signals, recipe.horizon
+        self._generators = OwnGenerators() if recipe.draws_globally else nullcontext()
         self.steps = 0
+        try:
+            self.observations = Observations.of(self.env.observation_space)
+        except InputError:
+            self.close()
+            raise
 
     def reset(self, seed: int | None = None) -> Any:
         self.steps = 0
-        result = self.env.reset(seed=seed)
+        if seed is not None and isinstance(self._generators, OwnGenerators):
+            self._generators.seed(seed)
+        with self._generators:
+            result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError("`reset` must return (observation, info), as in Gymnasium.")
         return result[0]
 
     def step(self, action: Any) -> HostStep:
         self.steps += 1
-        result = self.env.step(action)
+        with self._generators:
+            result = self.env.step(action)
         if len(result) == 6:
             observation, reward, cost, terminated, truncated, info = result
             info = {**info, "cost": cost}
@@ -59,20 +80,23 @@ class HostEnv:
             raise never_ends(self.steps)
         return HostStep(observation, reward, info, signals, ended, bool(terminated))
 
+    def require_finite(self, observation: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The latest observation, flattened, which must be finite."""
+        if len(broken := np.flatnonzero(~np.isfinite(observation))):
+            raise InputError(
+                f"At step {self.steps} of an episode, {self.observations.field(broken[0])} is "
+                f"{observation[broken[0]]}. The environment must give finite numbers."
+            )
+        return observation
+
     def close(self) -> None:
-        self.env.close()
+        close(self.env)
 
 
-def checked_copy(envs: Sequence[HostEnv], observations: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A copy of the slots' flat observations, which must be finite."""
-    finite = np.isfinite(observations)
-    if not finite.all():
-        slot, entry = np.argwhere(~finite)[0]
-        raise InputError(
-            f"At step {envs[slot].steps} of an episode, entry {entry} of the observation is "
-            f"{observations[slot, entry]}. The environment must give finite numbers."
-        )
-    return observations.copy()
+def close(env: Any) -> None:
+    """An environment that does not derive from Gymnasium's may have nothing to close."""
+    if hasattr(env, "close"):
+        env.close()
 
 
 def never_ends(steps: int) -> InputError:

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tailbound.errors import InputError
+from tailbound.limits import OBSERVATION_SIZE, require_at_most
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,14 @@ class Observations:
 
     @classmethod
     def of(cls, space: spaces.Space) -> "Observations":
-        return cls(json.dumps(_describe(space)))
+        layout = json.dumps(_describe(space))
+        require_at_most(
+            OBSERVATION_SIZE,
+            spaces.flatdim(space),
+            "numbers in a flattened observation",
+            "Wrap the environment so that it gives fewer, such as a smaller image.",
+        )
+        return cls(layout)
 
     @cached_property
     def space(self) -> spaces.Space:
@@ -44,6 +52,17 @@ class Observations:
                 "Give observations of the declared shape, or correct `observation_space`."
             ) from None
 
+    def field(self, entry: int) -> str:
+        """Where in an observation an entry of its flat form is, in words."""
+        space, path = self.space, ""
+        while isinstance(space, spaces.Dict | spaces.Tuple):
+            for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+                if entry < (size := spaces.flatdim(part)):
+                    space, path = part, f"{path}[{key!r}]"
+                    break
+                entry -= size
+        return f"entry {entry} of the observation{path}"
+
 
 def _describe(space: spaces.Space) -> list[Any]:
     match space:
@@ -55,14 +74,18 @@ def _describe(space: spaces.Space) -> list[Any]:
             return ["discrete", int(space.n), int(space.start)]
         case spaces.MultiDiscrete():
             return ["multi-discrete", space.nvec.tolist(), space.start.tolist()]
+        case spaces.Text():
+            return ["text", space.max_length, "".join(space.character_list)]
+        case spaces.OneOf():
+            return ["one-of", [_describe(part) for part in space.spaces]]
         case spaces.Tuple():
             return ["tuple", [_describe(part) for part in space.spaces]]
         case spaces.Dict():
             return ["dict", [[key, _describe(part)] for key, part in space.spaces.items()]]
         case _:
             raise InputError(
-                f"Observations of {space} are not supported. Wrap the environment so that it gives "
-                "Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+                f"Observations of {space} do not flatten to a fixed size. Wrap the environment so "
+                "that it gives a space that does, such as a Box or a Dict of them."
             )
 
 
@@ -74,6 +97,10 @@ def _build(layout: list[Any]) -> spaces.Space:
             return spaces.Discrete(n, start=start)
         case ["multi-discrete", counts, starts]:
             return spaces.MultiDiscrete(counts, start=starts)
+        case ["text", length, characters]:
+            return spaces.Text(length, min_length=0, charset=characters)
+        case ["one-of", parts]:
+            return spaces.OneOf([_build(part) for part in parts])
         case ["tuple", parts]:
             return spaces.Tuple([_build(part) for part in parts])
         case ["dict", parts]:

@@ -1,9 +1,9 @@
 """From any way of naming an environment to something that can make it."""
 
-import importlib.util
+import importlib
 import inspect
 import json
-import sys
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,10 +12,13 @@ from typing import Any
 
 import cloudpickle
 import gymnasium
+from gymnasium.utils import EzPickle
 
 from tailbound.envs import tasks
 from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
+from tailbound.envs.host import close
+from tailbound.envs.user_file import defined_in
 from tailbound.errors import InputError, did_you_mean
 
 NOT_SAVED = "<not saved: "
@@ -35,6 +38,28 @@ class Source:
     own: bool = True
     """A user's own environment can change between runs under one name, and is never made
     from a name that a file gives."""
+    file: Path | None = None
+    """Where it is defined, if it was named as file.py:name."""
+    only: bool = False
+    """`make` gives the user's own object every time, because it cannot be copied."""
+    suspect: Any = None
+    """An object that is copied by calling its constructor again, which loses later changes."""
+
+    def lent(self, env: Any) -> "Source":
+        return replace(self, make=partial(Lent, env), only=True)
+
+
+class Lent:
+    """The user's own object, which is theirs to close."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def close(self) -> None:
+        pass
 
 
 def resolve(env: Any, kwargs: Mapping[str, Any] | None = None) -> Source:
@@ -52,9 +77,7 @@ def name_of(env: Any) -> str:
     if isinstance(env, str | Path):
         return str(env)
     if is_object(env):
-        return getattr(
-            getattr(env, "spec", None), "id", type(getattr(env, "unwrapped", env)).__name__
-        )
+        return getattr(getattr(env, "spec", None), "id", type(_core(env)).__name__)
     return getattr(env, "__name__", type(env).__name__)
 
 
@@ -69,7 +92,8 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> Source:
         return replace(_from_value(name, task.make, kwargs), task=task, own=False)
     file, _, attribute = name.rpartition(":")
     if file.endswith(".py"):
-        return _from_value(name, _from_file(Path(file), attribute), kwargs)
+        path = Path(file).expanduser()
+        return replace(_from_value(name, defined_in(path, attribute), kwargs), file=path.resolve())
     if name.endswith(".py"):
         raise InputError(f"Say which class or function in the file to use, as in {name}:MyEnv.")
     return _from_id(name, kwargs)
@@ -92,64 +116,69 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
             f"Give a built-in task ({', '.join(tasks.NAMES)}), a Gymnasium id, module:EnvId, "
             "or path/to/file.py:name."
         ) from None
-    horizon = kwargs.get("max_episode_steps", spec.max_episode_steps)
+    horizon = kwargs.get("max_episode_steps") or spec.max_episode_steps
     # We apply the time limit ourselves: Gymnasium's wrappers refuse steps of six values.
     options = {**kwargs, "max_episode_steps": -1, "disable_env_checker": True}
-    make = partial(gymnasium.make, env_id, **options)
+    make = partial(gymnasium.make, spec, **options)  # a worker has not registered the id
     try:
         make().close()
-    except (TypeError, gymnasium.error.DependencyNotInstalled) as error:
+    except (TypeError, ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise InputError(f"Cannot make {name}: {error}") from None
     shipped = str(spec.entry_point).startswith(("gymnasium.", "tailbound."))
-    return Source(name, make, horizon=horizon, own=bool(module) or not shipped)
-
-
-def _from_file(path: Path, attribute: str) -> Any:
-    spec = importlib.util.spec_from_file_location(f"tailbound_env_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"There is no file {path}. Give its path from the current folder.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # so that it can import its neighbours, as a script can
-    spec.loader.exec_module(module)
-    if not hasattr(module, attribute):
-        names = ", ".join(name for name in vars(module) if not name.startswith("_"))
-        raise InputError(f"{path} defines no {attribute!r}. Name one of: {names}.")
-    return getattr(module, attribute)
+    return Source(
+        name, make, horizon=None if horizon == -1 else horizon, own=bool(module) or not shipped
+    )
 
 
 def _from_value(name: str, value: Any, kwargs: dict[str, Any]) -> Source:
-    if not is_object(value):
-        try:
-            inspect.signature(value).bind(**kwargs)
-        except TypeError as error:
-            raise InputError(f"Cannot make {name}: {error}. Correct env_kwargs.") from None
-        make = partial(value, **kwargs)
-        env = make()
-    elif kwargs:
-        raise InputError("env_kwargs go to a constructor. Give the class, not an object of it.")
-    else:
-        env, make = value, partial(_copy, value)
+    if is_object(value):
+        if kwargs:
+            raise InputError("env_kwargs go to a constructor. Give the class, not an object of it.")
+        return _as_compiled(name, value) or _from_object(name, value)
+    try:
+        inspect.signature(value).bind(**kwargs)
+    except TypeError as error:
+        raise InputError(f"Cannot make {name}: {error}. Correct env_kwargs.") from None
+    make = partial(value, **kwargs)
+    first = make()
+    if source := _as_compiled(name, first):
+        return source
+    horizon = _horizon_of(name, first)
+    close(first)
+    second = make()
+    if _core(first) is _core(second):  # as from `lambda: env`, which makes nothing
+        return _from_object(name, second)
+    close(second)
+    return Source(name, make, horizon=horizon)
 
+
+def _as_compiled(name: str, env: Any) -> Source | None:
     if isinstance(env, CompiledEnv) and not isinstance(env, gymnasium.Env):
         return Source(name, partial(AsGymnasium, env), env, env.horizon)
+    return None
+
+
+def _from_object(name: str, env: Any) -> Source:
+    source = Source(name, lambda: env, horizon=_horizon_of(name, env))
+    try:
+        # A deep copy can share its random generator with the original.
+        make = partial(pickle.loads, cloudpickle.dumps(env))
+        close(make())
+    except Exception:
+        return source.lent(env)
+    return replace(source, make=make, suspect=env if isinstance(_core(env), EzPickle) else None)
+
+
+def _horizon_of(name: str, env: Any) -> int | None:
+    """Of what must be a single environment."""
     needed = ("reset", "step", "observation_space", "action_space")
     if isinstance(env, gymnasium.vector.VectorEnv) or not all(hasattr(env, a) for a in needed):
         raise InputError(f"{name} is not a single environment. Give one with {', '.join(needed)}.")
-    spec = getattr(env, "spec", None)
-    if env is not value:
-        env.close()
-    return Source(name, make, horizon=getattr(spec, "max_episode_steps", None))
+    return getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
 
-def _copy(env: Any) -> Any:
-    try:
-        return cloudpickle.loads(cloudpickle.dumps(env))  # a deep copy can share its generator
-    except Exception as error:
-        raise InputError(
-            f"The environment object cannot be copied ({error}). "
-            "Give its class, or a function that makes one."
-        ) from None
+def _core(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
 
 
 def _type_name(value: Any) -> Any:

@@ -2,36 +2,58 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from numpy.typing import ArrayLike
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.compiled import check_compiled
-from tailbound.envs.host import HostEnv
+from tailbound.envs.copies import Copies, Kind, compare_copies
+from tailbound.envs.generators import draws_globally
+from tailbound.envs.host import HostEnv, Recipe
 from tailbound.envs.observations import Observations
-from tailbound.envs.probe import probe
 from tailbound.envs.source import Source
+from tailbound.envs.trial import Trial, random_steps, same, trace, try_out
+from tailbound.errors import InputError
+from tailbound.limits import LARGEST
 from tailbound.risk.totals import Total, signals_of
 
 
 @dataclass(frozen=True)
 class World:
     source: Source
+    recipe: Recipe
     observations: Observations
     actions: Actions
     totals: tuple[Total, ...]
     """What every episode adds up, the return first."""
     horizon: int
-    truncates: bool
-    """False where the horizon is only an estimate."""
+    """Where episodes are cut if the world `truncates`, and otherwise an estimate."""
+    bounded: bool
+    """False where episodes may come to last far longer than that estimate."""
+    seconds_per_step: float = field(compare=False)
+    """Measured, so it must decide nothing but the number of processes."""
 
     @property
     def signals(self) -> tuple[str, ...]:
-        return signals_of(self.totals)
+        return self.recipe.signals
+
+    @property
+    def truncates(self) -> bool:
+        return self.recipe.horizon is not None
+
+    @cached_property
+    def copies(self) -> Copies:
+        """Found only when asked for, since some simulators can be open only once at a time."""
+        return Copies(Kind.ONLY) if self.source.only else compare_copies(self.recipe, self.actions)
+
+    def side_by_side(self, wanted: int) -> int:
+        """How many of `wanted` copies may play independent episodes at once."""
+        return wanted if wanted == 1 or self.source.compiled or self.copies.kind.independent else 1
 
     def host_env(self) -> HostEnv:
-        return HostEnv(self.source.make(), self.signals, self.horizon if self.truncates else None)
+        return HostEnv(self.recipe)
 
 
 def examine(
@@ -41,12 +63,37 @@ def examine(
     action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> World:
     """Raises `InputError` for a space, a signal or a horizon that cannot be used."""
-    horizon, signals = horizon or source.horizon, signals_of(totals)
-    with closing(HostEnv(source.make(), signals, horizon)) as env:
-        actions = Actions.of(env.env.action_space, action_bounds)
+    recipe = Recipe(source.make, signals_of(totals), horizon or _declared_horizon(source))
+    with closing(HostEnv(recipe)) as env:
+        observations, actions = env.observations, Actions.of(env.env.action_space, action_bounds)
         if source.compiled:
-            check_compiled(source.compiled, actions, signals)
-            length = horizon or source.compiled.horizon
-        else:
-            length = probe(env, actions, seed=0)
-    return World(source, env.observations, actions, tuple(totals), length, bool(horizon))
+            check_compiled(source.compiled, actions, recipe.signals)
+        elif draws_globally(lambda: trace(random_steps(env, actions, 0))):
+            recipe = recipe._replace(draws_globally=True)
+    if source.compiled:
+        trial = Trial(horizon or source.compiled.horizon, True, 0.0)
+    else:
+        if source.suspect is not None and not _copy_is_true(source, recipe, actions):
+            source = source.lent(source.suspect)
+            recipe = recipe._replace(make=source.make)
+        with closing(HostEnv(recipe)) as env:
+            trial = try_out(env, actions)
+    return World(source, recipe, observations, actions, tuple(totals), *trial)
+
+
+def _declared_horizon(source: Source) -> int | None:
+    horizon = source.horizon
+    if horizon is not None and not 1 <= horizon <= LARGEST["horizon"]:
+        raise InputError(
+            f"{source.name} declares episodes of {horizon:,} steps, and a horizon may be from 1 to "
+            f"{LARGEST['horizon']:,}. Give one: horizon=N, or --horizon N."
+        )
+    return horizon
+
+
+def _copy_is_true(source: Source, recipe: Recipe, actions: Actions) -> bool:
+    traces = []
+    for make in (source.make, source.lent(source.suspect).make):
+        with closing(HostEnv(recipe._replace(make=make))) as env:
+            traces.append(trace(random_steps(env, actions, 0)))
+    return same(*traces)

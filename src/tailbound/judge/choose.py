@@ -1,6 +1,6 @@
 """Which of a run's late policies to ship."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,14 @@ class Trial(NamedTuple):
     """How far U + 3h is past what would pass, relative to the limit, for the worst constraint."""
 
 
+class Choice(NamedTuple):
+    policy: Policy
+    histories: dict[Total, History]
+    """With every validation episode added."""
+    within_limits: bool
+    """Whether its risks in validation were."""
+
+
 def candidates(snapshots: Sequence[Policy], deterministic: bool) -> list[Policy]:
     """Each snapshot at each temperature, the most promising first."""
     if deterministic:
@@ -34,20 +42,15 @@ def candidates(snapshots: Sequence[Policy], deterministic: bool) -> list[Policy]
 
 
 def choose(
-    policies: Sequence[Policy],
-    play: Callable[[Policy], Played],
+    plays: Sequence[tuple[Policy, Played]],
     constraints: Sequence[Constraint],
     totals: tuple[Total, ...],
     histories: Mapping[Total, History],
     episodes: int,
-) -> tuple[Policy, dict[Total, History]]:
-    """The best return that should pass a test of `episodes`, or else the lowest risk.
-
-    Also gives `histories` with every validation episode added.
-    """
-    plays = [play(policy) for policy in policies]
+) -> Choice:
+    """The best return that should pass a test of `episodes`, or else the lowest risk."""
     seen = dict(histories)
-    for played in plays:
+    for _, played in plays:
         seen = {total: seen[total] | new for total, new in played.histories(totals).items()}
 
     def excess(constraint: Constraint, played: Played) -> float:
@@ -58,10 +61,13 @@ def choose(
 
     trials = [
         Trial(policy, played.totals[:, 0], max((excess(c, played) for c in constraints), default=0))
-        for policy, played in zip(policies, plays, strict=True)
+        for policy, played in plays
     ]
     never = any(means_never(c, seen[c.total]) for c in constraints)
-    return best_of(trials, never).policy, seen
+    best = best_of(trials, never).policy
+    validated = next(played.totals for policy, played in plays if policy is best)
+    within = all(c.risk(validated[:, totals.index(c.total)]) <= c.allowed for c in constraints)
+    return Choice(best, seen, within)
 
 
 def best_of(trials: Sequence[Trial], never: bool = False) -> Trial:

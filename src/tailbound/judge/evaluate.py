@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
-import numpy as np
-
-from tailbound.envs.host import HostEnv
-from tailbound.envs.observations import Observations
+from tailbound.envs.fleet import Say, open_fleet
+from tailbound.envs.host import HostEnv, Recipe
 from tailbound.envs.source import NOT_SAVED, Source, is_object, name_of, resolve
 from tailbound.envs.world import World, examine
 from tailbound.errors import InputError
@@ -17,20 +15,29 @@ from tailbound.policy.episode import Interface
 from tailbound.policy.origin import Origin
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint, totals_of
+from tailbound.risk.totals import Total
 from tailbound.rollout import compiled, host
 from tailbound.rollout.agents import play_agent
 from tailbound.rollout.seeds import Purpose, Seeds
 
-HOST_SLOTS = 16
+Player = compiled.Player | host.Player
+
+HOST_SLOTS = 32
 
 
 def evaluate(
-    agent: Any, world: World, constraints: Sequence[Constraint], episodes: int, seed: int
+    agent: Any,
+    world: World,
+    constraints: Sequence[Constraint],
+    episodes: int,
+    seed: int,
+    workers: int | None,
+    say: Say,
 ) -> Verdict:
     seeds = Seeds(seed, Purpose.EVALUATION)
     if isinstance(agent, Policy):
-        with host_envs(world, min(HOST_SLOTS, episodes)) as envs:
-            played = player_for(world, envs).play(agent, episodes, seeds)
+        with open_player(world, episodes, workers, say) as player:
+            played = player.play(agent, episodes, seeds)
     else:
         played = play_agent(world, agent, episodes, seeds)
     # An environment has many names, so the history is used whichever is given: on a really
@@ -71,11 +78,7 @@ def world_for(
     horizon = horizon or (origin.horizon if _trained_on(origin, source) else None)
     if not isinstance(interface, Interface):
         return examine(source, totals, horizon)
-    with closing(source.make()) as env:
-        _require_same_spaces(interface, env, source.name)
-    actions = interface.actions
-    bounds = np.reshape(actions.low, actions.shape), np.reshape(actions.high, actions.shape)
-    return examine(source, totals, horizon, None if actions.categorical else bounds)
+    return examine_like(interface, source, totals, horizon)
 
 
 def _trained_on(origin: Origin, source: Source) -> bool:
@@ -83,24 +86,27 @@ def _trained_on(origin: Origin, source: Source) -> bool:
 
 
 @contextmanager
-def host_envs(world: World, slots: int) -> Iterator[list[HostEnv]]:
-    """Open environments, which are closed on leaving; none for a compiled world."""
-    with ExitStack() as stack:
-        count = 0 if world.source.compiled else slots
-        yield [stack.enter_context(closing(world.host_env())) for _ in range(count)]
+def open_player(world: World, episodes: int, workers: int | None, say: Say) -> Iterator[Player]:
+    if world.source.compiled:
+        yield compiled.Player(world.source.compiled, world)
+        return
+    slots = world.side_by_side(min(HOST_SLOTS, episodes))
+    with open_fleet(world, slots, episodes * world.horizon, workers, say) as fleet:
+        yield host.Player(world, fleet)
 
 
-def player_for(world: World, envs: Sequence[HostEnv]) -> compiled.Player | host.Player:
-    env = world.source.compiled
-    return compiled.Player(env, world) if env else host.Player(world, envs)
-
-
-def _require_same_spaces(interface: Interface, env: Any, name: str) -> None:
-    fix = "Evaluate it on an environment with the spaces that it was trained on."
-    if interface.observations != Observations.of(env.observation_space):
+def examine_like(
+    like: Interface | World, source: Source, totals: Sequence[Total], horizon: int | None
+) -> World:
+    """A world with the spaces of another, or of a policy, and the same bounds on actions."""
+    with closing(HostEnv(Recipe(source.make, (), None))) as env:
+        observations, action_space, name = env.observations, env.env.action_space, source.name
+    fix = "A policy works only with the spaces that it was trained on."
+    if like.observations != observations:
         raise InputError(
-            f"The policy observes {interface.observations.space}, but {name} gives "
-            f"{env.observation_space}. {fix}"
+            f"The policy observes {like.observations.space}, but {name} gives "
+            f"{observations.space}. {fix}"
         )
-    if not interface.actions.fit_within(env.action_space):
-        raise InputError(f"The policy's actions do not fit {env.action_space}. {fix}")
+    if not like.actions.fit_within(action_space):
+        raise InputError(f"The policy's actions do not fit {action_space}, of {name}. {fix}")
+    return examine(source, totals, horizon, like.actions.bounds)

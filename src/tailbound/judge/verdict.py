@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tailbound.judge.wording import describe_check, describe_episodes
+from tailbound.judge.wording import INDENT, describe_check, describe_episodes
 from tailbound.risk.check import Check, check
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.history import History
@@ -22,6 +22,8 @@ class Verdict:
     checks: tuple[Check, ...]
     totals: dict[str, NDArray[np.float64]] = field(repr=False)
     """One number an episode, for "return" and for each constrained total."""
+    notes: tuple[str, ...] = ()
+    """What training can add to a broken limit."""
 
     @property
     def status(self) -> Literal["met", "violated", "undecided", "unconstrained"]:
@@ -44,12 +46,14 @@ class Verdict:
             "episodes": self.episodes,
             "mean_return": self.mean_return,
             "checks": [asdict(check) for check in self.checks],
+            "notes": list(self.notes),
         }
 
     def __str__(self) -> str:
         paragraphs = [describe_check(check, self.episodes) for check in self.checks]
         unconstrained = f"UNCONSTRAINED  ({self.episodes:,} fresh episodes)"
-        return "\n".join([*(paragraphs or [unconstrained]), describe_episodes(self.totals)])
+        lines = [*(paragraphs or [unconstrained]), describe_episodes(self.totals)]
+        return "\n".join([*lines, *(INDENT + note for note in self.notes)])
 
 
 def judge(

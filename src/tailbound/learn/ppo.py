@@ -13,12 +13,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.learn.advantages import discounted_tails, gae
 from tailbound.learn.descent import OPTIMISER, descend
+from tailbound.learn.exploration import next_deviation
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, given
 from tailbound.policy.memories import Budget, Memory
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
+from tailbound.policy.transfer import inherited
 from tailbound.risk.totals import Ledger
 from tailbound.rollout.segment import Segment
 
@@ -43,11 +45,18 @@ def init(
     problem: Problem, settings: Learning, memory: Memory, costs: int, key: PRNGKeyArray
 ) -> Learner:
     actor_key, critic_key = jax.random.split(key)
-    hidden = () if settings.linear_policy else settings.hidden
     policy = Policy.init(
-        problem.observations, problem.actions, problem.repeat, memory, hidden, actor_key
+        problem.observations,
+        problem.actions,
+        problem.repeat,
+        memory,
+        settings.policy_hidden,
+        actor_key,
     )
-    policy = replace(policy, temperature=_temperature(policy, settings, jnp.zeros(())))
+    if problem.parent is not None:
+        policy = inherited(policy, problem.parent)
+    if not policy.actions.categorical:
+        policy = replace(policy, temperature=jnp.float32(given(settings.first_noise)))
     context = Normaliser.init(_context_size(problem, memory))
     critic = Network.init(
         (feature_size(problem, memory), *settings.hidden, 1 + costs), 0.1, critic_key
@@ -88,6 +97,7 @@ def lagrangian(estimates: Estimates, multipliers: list[Array]) -> Float[Array, "
 
 
 def improve(
+    problem: Problem,
     settings: Learning,
     learner: Learner,
     segment: Segment,
@@ -127,12 +137,16 @@ def improve(
         minibatches=settings.minibatches,
         key=key,
     )
-    policy = replace(
-        policy,
-        network=actor,
-        normaliser=policy.normaliser.updated(segment.inputs),
-        temperature=_temperature(policy, settings, progress),
-    )
+    if not policy.actions.categorical:
+        noise = (segment.samples - policy.network(features[..., :width])) / policy.temperature
+        deviation = next_deviation(
+            problem, settings, policy.temperature, noise, standardised, progress
+        )
+        policy, metrics = (
+            replace(policy, temperature=deviation),
+            metrics | {"noise": deviation, "g": jnp.mean(standardised[..., None] * (noise**2 - 1))},
+        )
+    policy = replace(policy, network=actor, normaliser=policy.normaliser.updated(segment.inputs))
     return learner._replace(policy=policy, critic=critic, optimiser=optimiser), metrics
 
 
@@ -146,14 +160,6 @@ def clipped_loss(log_ratio: Array, advantage: Array, clip: float) -> Array:
 
 def rate(settings: Learning, progress: Array) -> Array:
     return given(settings.learning_rate) * (1 - progress)
-
-
-def _temperature(policy: Policy, settings: Learning, progress: Array) -> Array:
-    """A schedule, because a learnt deviation either grows without end or stops exploring early."""
-    if policy.actions.categorical:
-        return jnp.ones(())
-    first, last = given(settings.first_noise), given(settings.last_noise)
-    return first + (last - first) * progress**2
 
 
 def _context_size(problem: Problem, memory: Memory) -> int:

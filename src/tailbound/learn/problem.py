@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
+from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import Total
 
@@ -20,6 +21,8 @@ class Problem:
     constraints: tuple[Constraint, ...]
     """Those that the method said it would train for."""
     horizon: int
+    bounded: bool
+    """False where episodes may come to last far longer than `horizon`."""
     repeat: int
     slots: int
     segment_length: int
@@ -28,6 +31,8 @@ class Problem:
     """Of a network that suits the task."""
     cheap_steps: bool
     """Whether a step costs less than learning from it does."""
+    parent: Policy | None = None
+    """A trained policy to start from."""
 
     @property
     def decisions(self) -> float:

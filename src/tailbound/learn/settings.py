@@ -3,8 +3,10 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tailbound.errors import require
+from tailbound.errors import InputError, require
 from tailbound.learn.problem import Problem
+from tailbound.limits import require_memory
+from tailbound.policy.distributions import distribution_for
 
 PLENTIFUL_EPISODES = 40_000
 
@@ -50,21 +52,45 @@ class Learning:
     def hidden(self) -> tuple[int, int]:
         return given(self.width), given(self.width)
 
+    @property
+    def policy_hidden(self) -> tuple[int, ...]:
+        return () if self.linear_policy else self.hidden
+
     def filled(self, problem: Problem) -> "Learning":
         """Scarce episodes are each used several times. Plentiful ones are used once, because
         further passes only add jitter to the policy, and jitter fattens its tail.
         """
         cheap = problem.cheap_steps
         plentiful = problem.episodes_per_iteration * problem.iterations >= PLENTIFUL_EPISODES
+        reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
+        parent_widths = problem.parent.network.widths if problem.parent else []
         defaults = {
-            "width": problem.width,
+            "width": next(iter(parent_widths), problem.width),
             "learning_rate": 0.004 if plentiful else 0.002,
             "passes": 1 if plentiful else 4,
-            "discount": min(max(1 - (8 if cheap else 2) / problem.decisions, 0.96), 0.99),
+            "discount": min(max(1 - reach, 0.96), 0.99),
             "first_noise": 1.2 if cheap else 0.6,
             "last_noise": 0.4 if cheap else 0.15,
         }
-        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        filled = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        if problem.parent and list(filled.policy_hidden) != parent_widths:
+            raise InputError(
+                f"The policy of init has hidden layers of {parent_widths}, not "
+                f"{list(filled.policy_hidden)}. Leave out width, and give the same linear_policy."
+            )
+        require_memory(
+            _bytes_to_learn(problem, given(filled.width)),
+            f"A batch of {problem.segment_length:,} steps in {problem.slots:,} environments",
+            "Lower num_envs or width, or give smaller observations.",
+        )
+        return filled
+
+
+def _bytes_to_learn(problem: Problem, width: int) -> int:
+    """Roughly: the copies of a batch and of the networks that are alive during an update."""
+    inputs, outputs = problem.observations.size, distribution_for(problem.actions).size
+    batch = problem.slots * problem.segment_length * (6 * inputs + 4 * outputs + 4 * width)
+    return 4 * (batch + 16 * width * (inputs + width + outputs))
 
 
 def given(value: Any) -> Any:

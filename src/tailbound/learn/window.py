@@ -28,14 +28,21 @@ class Window(NamedTuple):
         return cls(jnp.zeros(window_size(problem, constraint)), jnp.int32(0), jnp.bool(False))
 
     def pushed(
-        self, losses: Float[Array, " n"], whole: Bool[Array, " n"]
+        self, losses: Float[Array, " n"], whole: Bool[Array, " n"], least: int = 0
     ) -> tuple["Window", Array]:
-        """The window with the whole episodes added, and w, the share of it that they replaced."""
+        """The window with the whole episodes added, and w, the share of it that they replaced.
+
+        Fewer episodes than `least` take several places each, so that the window keeps up when
+        episodes last far longer than was planned for.
+        """
         size, rank = len(self.losses), jnp.cumsum(whole, dtype=jnp.int32)
-        added = rank[-1]
-        places = jnp.where(whole & (rank > added - size), (self.cursor + rank - 1) % size, size)
+        episodes = rank[-1]
+        added = jnp.clip(least, episodes, episodes * max(size // SMALLEST_SIZE, 1))
+        # How many places before the last newly written one each place is.
+        age = (self.cursor + added - 1 - jnp.arange(size)) % size
+        newest = episodes - jnp.floor(age * (episodes / jnp.maximum(added, 1))).astype(int)
         window = Window(
-            self.losses.at[places].set(losses, mode="drop"),
+            jnp.where(age < added, losses[jnp.searchsorted(rank, newest)], self.losses),
             (self.cursor + added) % size,
             self.full | (self.cursor + added >= size),
         )
@@ -44,9 +51,9 @@ class Window(NamedTuple):
     def following(
         self, problem: Problem, constraint: Constraint, segment: Segment
     ) -> tuple["Window", Array]:
-        return self.pushed(
-            losses_of(problem, constraint, segment.after).ravel(), segment.whole.ravel()
-        )
+        least = int(len(self.losses) * min(FEWEST_TURNOVERS / 2 / problem.iterations, 1))
+        losses = losses_of(problem, constraint, segment.after)
+        return self.pushed(losses.ravel(), segment.whole.ravel(), least)
 
     def risk(self, constraint: Constraint) -> Array:
         """In the units of `Constraint.allowed`."""

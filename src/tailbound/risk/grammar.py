@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tailbound.errors import InputError, did_you_mean
+from tailbound.limits import CONSTRAINTS, require_at_most
 from tailbound.risk import measures
 from tailbound.risk.constraint import Constraint, complement, number, percent
 from tailbound.risk.totals import SUMMED_UNASKED, Kind, Total
@@ -43,6 +44,9 @@ def parse_all(texts: str | Sequence[str]) -> tuple[Constraint, ...]:
             raise InputError(f"A constraint is text, such as {EXAMPLES['cvar']!r}, not {item!r}.")
     if [str(item).strip().lower() for item in items] == ["none"]:
         return ()
+    require_at_most(
+        CONSTRAINTS, len(items), "constraints", "Combine signals, or keep the main ones."
+    )
     return tuple(dict.fromkeys(parse(str(item)) for item in items))
 
 

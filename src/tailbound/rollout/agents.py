@@ -1,6 +1,7 @@
 """Playing a policy that is not ours: a function, or anything with `episode(seed)`."""
 
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def play_agent(world: World, agent: Any, episodes: int, seeds: Seeds) -> Played:
     totals = np.zeros((episodes, len(world.totals)))
     lowest, highest = np.zeros((2, len(world.signals)))
     with closing(world.host_env()) as env:
-        for index, seed in enumerate(seeds.resets(episodes)):
+        for index, seed in enumerate(islice(seeds.resets(), episodes)):
             episode = agent.episode(noise_seed(seed)) if hasattr(agent, "episode") else None
             ledger, previous, ended = open_ledger(np, world.totals), (env.reset(seed),), False
             while not ended:

@@ -10,9 +10,10 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.envs.compiled import CompiledEnv, signal_vector
 from tailbound.envs.world import World
-from tailbound.errors import InputError
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import Ledger, open_ledger, record
+from tailbound.rollout.faults import first_fault, require_no_fault
+from tailbound.rollout.program import Program
 from tailbound.rollout.seeds import Seeds
 from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
 
@@ -101,6 +102,7 @@ def collect(
         (segment.inputs, segment.before),
         (last_inputs, last.ledger),
     )
+    fault = first_fault(segment.before.steps, jnp.isfinite(segment.inputs).all(axis=-1), signals)
     signals = jnp.where(jnp.isnan(signals), 0, signals).reshape(-1, len(world.signals))
     harvest = Harvest(
         segment.after,
@@ -108,7 +110,7 @@ def collect(
         signals.min(axis=0),
         signals.max(axis=0),
         omitted=jnp.zeros(len(world.signals), bool),
-        finite=jnp.isfinite(inputs).all(),
+        fault=fault,
     )
     return slots, segment._replace(inputs=inputs, before=before), harvest
 
@@ -126,15 +128,27 @@ class Player:
         def go_on(policy: Policy, slot: Slot, key: PRNGKeyArray) -> tuple[Any, Any]:
             def decision(slot: Slot, draws: Draws) -> tuple[Slot, Any]:
                 moved, decided, signals = _advance(env, world, policy, slot, draws)
-                return moved, (signals, slot.ended | jnp.isfinite(decided.inputs).all())
+                finite = slot.ended | jnp.isfinite(decided.inputs).all()
+                return moved, (slot.ledger.steps, finite, signals)
 
             length = min(JUDGING_DECISIONS, -(-world.horizon // policy.repeat))
             key, now = jax.random.split(key)
-            slot, (signals, finite) = jax.lax.scan(decision, slot, Draws.of(policy, (length,), now))
-            return (slot, key), (signals.reshape(-1, len(world.signals)), finite.all())
+            slot, seen = jax.lax.scan(decision, slot, Draws.of(policy, (length,), now))
+            return (slot, key), seen
 
-        self._begin = jax.jit(jax.vmap(begin, in_axes=(None, None, 0)))
-        self._go_on = jax.jit(jax.vmap(go_on, in_axes=(None, 0, 0)))
+        def all_go_on(policy: Policy, slot: Slot, keys: PRNGKeyArray) -> tuple[Any, Array, Array]:
+            moved, seen = jax.vmap(go_on, in_axes=(None, 0, 0))(policy, slot, keys)
+            fault = first_fault(*(part.swapaxes(0, 1) for part in seen))
+            return moved, seen[2].reshape(slots, -1, len(world.signals)), fault
+
+        self._begin = Program(jax.vmap(begin, in_axes=(None, None, 0)))
+        self._go_on = Program(all_go_on)
+
+    def prepare(self, policy: Policy) -> None:
+        """Start compiling, so that this can take place beside training."""
+        arguments = policy, jax.eval_shape(jax.random.key, 0), np.arange(self.slots)
+        self._begin.prepare(*arguments)
+        self._go_on.prepare(policy, *self._begin.shapes(*arguments))
 
     def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Played:
         world, key = self.world, seeds.key()
@@ -144,34 +158,15 @@ class Player:
             slot, keys = self._begin(policy, key, np.arange(first, first + self.slots))
             ledger = open_ledger(np, world.totals, (used,))
             while not np.asarray(slot.ended)[:used].all():
-                (slot, keys), (signals, finite) = self._go_on(policy, slot, keys)
+                (slot, keys), signals, fault = self._go_on(policy, slot, keys)
+                require_no_fault(world, fault)
                 signals = np.asarray(signals, np.float64)[:used]  # totals are summed in float64
                 lowest = np.fmin(lowest, _extreme(np.fmin, signals))
                 highest = np.fmax(highest, _extreme(np.fmax, signals))
-                require_finite(world, lowest, highest, np.asarray(finite)[:used])
                 for step in signals.swapaxes(0, 1):
                     ledger = record(np, world.totals, ledger, step)
             totals.append(ledger.totals)
         return Played(np.concatenate(totals), lowest, highest)
-
-
-def require_finite(world: World, lowest: Any, highest: Any, finite: Any) -> None:
-    broken = [
-        s
-        for s, *ends in zip(world.signals, lowest, highest, strict=True)
-        if not np.isfinite(ends).all()
-    ]
-    if broken or not np.all(finite):
-        field = (
-            "the observation"
-            if not broken
-            else "the reward"
-            if broken[0] == "return"
-            else repr(broken[0])
-        )
-        raise InputError(
-            f"{world.source.name} gave NaN or infinity in {field}. It must give finite numbers."
-        )
 
 
 def _extreme(choose: np.ufunc, signals: np.ndarray) -> np.ndarray:

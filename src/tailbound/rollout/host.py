@@ -1,7 +1,8 @@
 """Rollouts in Gymnasium environments, stepped from Python around a compiled policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import jax
@@ -9,101 +10,88 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from tailbound.envs.host import HostEnv, checked_copy
+from tailbound.envs.fleet import Fleet
 from tailbound.envs.world import World
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import Ledger, open_ledger, record
+from tailbound.rollout.faults import NO_FAULT
 from tailbound.rollout.seeds import Seeds, noise_seed
 from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
 
 
 class Batch:
-    """Environments side by side, with each one's observation, totals and policy memory."""
+    """The first `count` slots of a fleet, with each one's observation, totals and policy memory."""
 
-    def __init__(self, world: World, policy: Policy, envs: Sequence[HostEnv]) -> None:
-        self.world, self.envs, count = world, envs, len(envs)
+    def __init__(self, world: World, policy: Policy, fleet: Fleet, count: int) -> None:
+        self.world, self._fleet = world, fleet
         self.observations = np.zeros((count, world.observations.size), np.float32)
         self.ledger = open_ledger(np, world.totals, (count,))
         self._tracked = [world.signals.index(signal) for signal in policy.signals]
         self._signals = np.zeros((count, policy.repeat, len(world.signals)))
         self._fresh = np.ones(count, bool)
-        self._carry = jax.tree.map(lambda x: jnp.zeros((count, *x.shape)), policy.start())
+        self._carry = jax.tree.map(
+            lambda x: np.zeros((count, *x.shape), x.dtype), jax.eval_shape(policy.start)
+        )
         self.lowest, self.highest = np.zeros((2, len(world.signals)))
         self.omitted = np.zeros(len(world.signals), bool)
+        self.steps = 0
 
-    def reset(self, slot: int, seed: int | None = None) -> None:
-        self.observations[slot] = self.world.observations.flatten(self.envs[slot].reset(seed))
-        self._fresh[slot] = True
-        for part in self.ledger:
-            part[slot] = 0
+    def reset(self, slots: list[int], seeds: Sequence[int]) -> None:
+        if slots:
+            self.observations[slots] = self._fleet.reset(slots, seeds)
+            self._fresh[slots] = True
+            for part in self.ledger:
+                part[slots] = 0
 
     def decide(self, policy: Policy, noise: np.ndarray) -> tuple[Decision, Carry]:
         """Changes nothing, so that it can also look ahead at the end of a segment."""
         signals = self._signals[..., self._tracked].astype(np.float32)
-        observations = checked_copy(self.envs, self.observations)
-        decision, carry = _decide(policy, self._carry, signals, self._fresh, observations, noise)
+        decision, carry = _decide(
+            policy, self._carry, signals, self._fresh, self.observations.copy(), noise
+        )
         return Decision._make(map(np.asarray, decision)), carry
 
     def advance(
-        self, policy: Policy, noise: np.ndarray, slots: Sequence[int]
+        self, policy: Policy, noise: np.ndarray, slots: list[int]
     ) -> tuple[Decision, np.ndarray, np.ndarray]:
         """One decision in each of `slots`, held for `repeat` steps: also rewards and ends."""
         decision, self._carry = self.decide(policy, noise)
-        actions = policy.actions.shaped(decision.action)
-        self._fresh = np.zeros(len(self.envs), bool)
+        stepped = self._fleet.step(
+            slots, policy.actions.shaped(decision.action[slots]), policy.repeat
+        )
+        self._fresh, ended = np.zeros((2, len(self._fresh)), bool)
         self._signals.fill(np.nan)
-        ended, taken = np.zeros(len(self.envs), bool), np.zeros(self._signals.shape[:2], bool)
-        last = policy.repeat - 1
-        for slot in slots:
-            for held in range(last + 1):
-                step = self.envs[slot].step(actions[slot].copy())
-                self._signals[slot, held], taken[slot, held] = step.signals, True
-                if step.ended or held == last:
-                    self.observations[slot] = self.world.observations.flatten(step.observation)
-                    ended[slot] = step.ended
-                    break
+        self.observations[slots], self._signals[slots], ended[slots] = stepped
         for signals in self._signals.swapaxes(0, 1):
             self.ledger = record(np, self.world.totals, self.ledger, signals)
-        reported = self._signals[taken]
+        reported = stepped.signals[~np.isnan(stepped.signals[..., 0])]  # each step has a reward
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(reported))
         self.highest = np.fmax(self.highest, np.fmax.reduce(reported))
         self.omitted = self.omitted | np.isnan(reported).any(axis=0)
+        self.steps += len(reported)
         return decision, np.nansum(self._signals[..., 0], axis=1), ended
 
 
 class Collector:
     """Segments for learning. Episodes run on from one segment into the next."""
 
-    def __init__(
-        self, world: World, policy: Policy, envs: Sequence[HostEnv], seeds: Sequence[int]
-    ) -> None:
-        self._batch = Batch(world, policy, envs)
-        self._rng = np.random.default_rng([noise_seed(seeds[0]), 1])
-        self._cuts = staggered_cuts(len(envs), world.horizon).astype(float)
-        for slot, seed in enumerate(seeds):
-            self._batch.reset(slot, seed)
+    def __init__(self, world: World, policy: Policy, fleet: Fleet, seeds: Iterator[int]) -> None:
+        self._batch, self._seeds = Batch(world, policy, fleet, fleet.size), seeds
+        self._rng = np.random.default_rng([noise_seed(next(seeds)), 1])
+        self._cuts = staggered_cuts(fleet.size, world.horizon).astype(float)
+        self._slots = list(range(fleet.size))
+        self._reset(self._slots)
 
     def collect(self, policy: Policy, steps: int) -> tuple[Segment, Harvest]:
         batch, count, rows = self._batch, len(self._cuts), []
         noises = self._rng.standard_normal((steps, count, policy.distribution.size), np.float32)
         for noise in noises:
             before = batch.ledger
-            decision, rewards, whole = batch.advance(policy, noise, range(count))
+            decision, rewards, whole = batch.advance(policy, noise, self._slots)
             after, ended = batch.ledger.totals.copy(), whole | (batch.ledger.steps >= self._cuts)
-            rows.append(
-                (
-                    decision.inputs,
-                    *before,
-                    decision.sample,
-                    decision.log_probability,
-                    rewards,
-                    after,
-                    ended,
-                    whole,
-                )
-            )
-            for slot in np.flatnonzero(ended):
-                batch.reset(int(slot))
+            drawn = decision.sample, decision.log_probability
+            rows.append((decision.inputs, *before, *drawn, rewards, after, ended, whole))
+            self._reset(np.flatnonzero(ended).tolist())
             self._cuts[ended] = np.inf
         inputs, clock, totals, seen, *outcome = zip(*rows, strict=True)
         last = (batch.decide(policy, noises[0])[0].inputs, *batch.ledger)
@@ -114,40 +102,48 @@ class Collector:
         arrays: list[Any] = [inputs, Ledger(*before), *map(np.stack, outcome)]
         segment = Segment(*arrays)
         return segment, Harvest(
-            segment.after, segment.whole, batch.lowest, batch.highest, batch.omitted, True
+            segment.after, segment.whole, batch.lowest, batch.highest, batch.omitted, NO_FAULT
         )
+
+    def _reset(self, slots: list[int]) -> None:
+        self._batch.reset(slots, list(islice(self._seeds, len(slots))))
 
 
 class Player:
     """Plays whole episodes. Each has its own seeds, so the number of slots changes nothing."""
 
-    def __init__(self, world: World, envs: Sequence[HostEnv]) -> None:
-        self.world, self.envs = world, envs
+    def __init__(self, world: World, fleet: Fleet) -> None:
+        self.world, self._fleet = world, fleet
+
+    def prepare(self, policy: Policy) -> None:
+        """It acts by the same compiled function as training, so nothing is left to compile."""
 
     def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Played:
-        batch, waiting = Batch(self.world, policy, self.envs), enumerate(seeds.resets(episodes))
+        count = self.world.side_by_side(self._fleet.size)
+        batch = Batch(self.world, policy, self._fleet, count)
+        waiting = enumerate(islice(seeds.resets(), episodes))
         totals = np.zeros((episodes, len(self.world.totals)))
-        noise = np.zeros((len(self.envs), policy.distribution.size), np.float32)
+        noise = np.zeros((count, policy.distribution.size), np.float32)
         playing: dict[int, tuple[int, np.random.Generator]] = {}
 
-        def fill(slot: int) -> None:
+        def fill(slots: Sequence[int]) -> None:
             # Every episode that starts is played to its end, so short ones are not favoured.
-            if following := next(waiting, None):
-                batch.reset(slot, following[1])
-                playing[slot] = following[0], np.random.default_rng(noise_seed(following[1]))
+            starts = dict(zip(slots, waiting, strict=False))
+            batch.reset(list(starts), [seed for _, seed in starts.values()])
+            for slot, (index, seed) in starts.items():
+                playing[slot] = index, np.random.default_rng(noise_seed(seed))
 
-        for slot in range(len(self.envs)):
-            fill(slot)
+        fill(range(count))
         draws = (policy.repeat, noise.shape[1])
         while playing:
             for slot, (_, rng) in playing.items():
                 # `Episode` draws at every step, and uses the draw of the first of each repeat.
                 noise[slot] = rng.standard_normal(draws, np.float32)[0]
-            _, _, ended = batch.advance(policy, noise, list(playing))
-            for slot in np.flatnonzero(ended).tolist():
+            ended = np.flatnonzero(batch.advance(policy, noise, list(playing))[2]).tolist()
+            for slot in ended:
                 totals[playing.pop(slot)[0]] = batch.ledger.totals[slot]
-                fill(slot)
-        return Played(totals, batch.lowest, batch.highest)
+            fill(ended)
+        return Played(totals, batch.lowest, batch.highest, batch.steps)
 
 
 @jax.jit

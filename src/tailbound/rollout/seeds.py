@@ -1,6 +1,8 @@
 """Seeds for each purpose, such that no two purposes ever share one."""
 
+from collections.abc import Iterator
 from enum import IntEnum
+from itertools import count
 from typing import NamedTuple
 
 import jax
@@ -24,10 +26,10 @@ class Seeds(NamedTuple):
     def key(self) -> PRNGKeyArray:
         return jax.random.fold_in(jax.random.key(self.seed), self.purpose)
 
-    def resets(self, count: int, start: int = 0) -> list[int]:
+    def resets(self, start: int = 0) -> Iterator[int]:
         """Distinct seeds for Gymnasium's `reset`; the remainder by four tells the purpose."""
         offset = int(np.random.default_rng(self).integers(ROOM)) + start
-        return [(offset + i) % ROOM * len(Purpose) + self.purpose for i in range(count)]
+        return (i % ROOM * len(Purpose) + self.purpose for i in count(offset))
 
 
 def noise_seed(reset_seed: int) -> int:

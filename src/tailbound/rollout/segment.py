@@ -39,8 +39,8 @@ class Harvest(NamedTuple):
     """Of each signal in one step, with 0 included."""
     highest: Any
     omitted: Any
-    finite: Any
-    """Whether every observation was."""
+    fault: Any
+    """See `first_fault`."""
 
 
 class Played(NamedTuple):
@@ -49,6 +49,8 @@ class Played(NamedTuple):
     totals: Float[NDArray[np.float64], "episodes totals"]
     lowest: Float[NDArray[np.float64], " signals"]
     highest: Float[NDArray[np.float64], " signals"]
+    steps: int = 0
+    """How many it took, where that is counted: in batches of Gymnasium environments."""
 
     def histories(self, totals: tuple[Total, ...]) -> dict[Total, History]:
         steps = np.stack([self.lowest, self.highest])

@@ -1,6 +1,5 @@
 """One round of training, in each kind of environment. Both use the same compiled update."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,9 +8,11 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics
 from tailbound.envs.compiled import CompiledEnv
-from tailbound.envs.host import HostEnv
+from tailbound.envs.fleet import Fleet
+from tailbound.errors import InputError
 from tailbound.learn.problem import Aims
 from tailbound.rollout import compiled, host
+from tailbound.rollout.program import Program
 from tailbound.rollout.segment import Harvest, Segment
 from tailbound.runs.job import Job
 
@@ -25,11 +26,15 @@ class CompiledEngine:
 
     def __init__(self, job: Job, env: CompiledEnv) -> None:
         self._job, self._env = job, env
-        self._start = jax.jit(self._started, compiler_options=RUN_ONCE)
-        self._run = jax.jit(self._round)
+        self._start = Program(self._started, compiler_options=RUN_ONCE)
+        self._run = Program(self._round)
 
     def start(self) -> tuple[Any, Any]:
         return self._start(self._job.seeds.key())
+
+    def prepare(self, state: Any, slots: Any, aims: Aims) -> None:
+        """Start compiling."""
+        self._run.prepare(state, slots, aims, 0, self._job.seeds.key())
 
     def run(self, state: Any, slots: Any, aims: Aims, index: int) -> Round:
         state, slots, *results = self._run(state, slots, aims, index, self._job.seeds.key())
@@ -67,10 +72,10 @@ class CompiledEngine:
 class HostEngine:
     """Gymnasium environments cannot be saved, so their episodes start anew when a run does."""
 
-    def __init__(self, job: Job, envs: Sequence[HostEnv]) -> None:
-        self._job, self._envs = job, envs
+    def __init__(self, job: Job, fleet: Fleet) -> None:
+        self._job, self._fleet = job, fleet
         self._collector: host.Collector | None = None
-        self._update = jax.jit(lambda *arguments: _strongly_typed(_update(job, *arguments)))
+        self._update = Program(lambda *arguments: _strongly_typed(_update(job, *arguments)))
 
     def start(self) -> tuple[Any, Any]:
         job = self._job
@@ -78,21 +83,35 @@ class HostEngine:
         def started(key: PRNGKeyArray) -> Any:
             return _strongly_typed(job.method.init(job.problem, _keys(key, 0)[0]))
 
-        return jax.jit(started, compiler_options=RUN_ONCE)(job.seeds.key()), None
+        return Program(started, compiler_options=RUN_ONCE)(job.seeds.key()), None
+
+    def prepare(self, state: Any, slots: Any, aims: Aims) -> None:
+        """The update is compiled when there is a segment to show its shapes."""
 
     def run(self, state: Any, slots: Any, aims: Aims, index: int) -> Round:
         job, plan, results = self._job, self._job.plan, []
         if self._collector is None:
-            seeds = job.seeds.resets(plan.slots, start=index * plan.slots)
-            self._collector = host.Collector(job.world, job.method.policy(state), self._envs, seeds)
+            seeds = job.seeds.resets(start=2 * index * plan.steps_per_round)  # past any used so far
+            self._collector = host.Collector(
+                job.world, job.method.policy(state), self._fleet, seeds
+            )
         key = job.seeds.key()
         for iteration in range(index * plan.iterations, (index + 1) * plan.iterations):
             segment, harvest = self._collector.collect(
                 job.method.policy(state), plan.segment_length
             )
             state, metrics = self._update(state, segment, aims, iteration, key)
+            require_numbers(job, metrics)  # before the environment is given a NaN for an action
             results.append((harvest, metrics))
         return state, None, *jax.tree.map(lambda *rows: np.stack(rows), *results)
+
+
+def require_numbers(job: Job, tree: Any) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(tree))):
+        raise InputError(
+            f"Learning overflowed float32. If {job.world.source.name} gives observations, rewards "
+            "or signals past about 1e15, scale them down; otherwise lower the learning rate."
+        )
 
 
 def _update(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tailbound.envs.world import World
 from tailbound.risk.history import History
 from tailbound.risk.totals import Total
-from tailbound.rollout.compiled import require_finite
+from tailbound.rollout.faults import require_no_fault
 from tailbound.rollout.segment import Harvest, Played
 
 
@@ -35,9 +35,9 @@ class Experience(NamedTuple):
 
     def extended(self, world: World, harvest: Harvest) -> "Experience":
         """`harvest` has a leading axis of iterations."""
+        require_no_fault(world, harvest.fault)
         lowest = np.minimum(self.lowest, harvest.lowest.min(axis=0))
         highest = np.maximum(self.highest, harvest.highest.max(axis=0))
-        require_finite(world, lowest, highest, harvest.finite)
         new = harvest.totals[harvest.whole]
         buffer = np.concatenate([self.buffer, new])[len(new) :]
         omitted = self.omitted | harvest.omitted.any(axis=0)

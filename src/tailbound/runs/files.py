@@ -14,7 +14,7 @@ import safetensors.numpy
 from tailbound.errors import InputError
 
 Tree = TypeVar("Tree")
-FORMAT = 1
+FORMAT = 2
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -41,9 +41,9 @@ def damaged(path: Path, cause: object) -> InputError:
 
 
 def require_known_format(path: Path, found: Any) -> None:
-    if found != FORMAT:
+    if found not in range(1, FORMAT + 1):
         raise InputError(
-            f"{path} has format {found}, and this tailbound reads {FORMAT}. Upgrade tailbound."
+            f"{path} has format {found}, and this tailbound reads 1 to {FORMAT}. Upgrade tailbound."
         )
 
 
@@ -54,6 +54,10 @@ def save_tree(path: Path, tree: Any, header: dict[str, Any]) -> None:
     write_atomically(
         path, safetensors.numpy.save(arrays, {"tailbound": text, "sha256": _digest(text, arrays)})
     )
+
+
+def digest_of(tree: Any) -> str:
+    return _digest("", {name: np.asarray(leaf) for name, leaf in _named_leaves(tree)})
 
 
 def read_tree(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -1,7 +1,6 @@
 """The folder of a run in progress: who may use it, its metrics and its checkpoint."""
 
 import csv
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,14 +11,17 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tailbound.errors import InputError
+from tailbound.runs.config import differences
 from tailbound.runs.files import (
     FORMAT,
+    damaged,
     fill_tree,
     read_tree,
     save_tree,
     write_atomically,
     write_json,
 )
+from tailbound.runs.job import Job
 from tailbound.runs.saved import CONFIG, VERDICT, Run, load_config, load_run, save_run
 
 CHECKPOINT, METRICS, LOCK = "checkpoint.safetensors", "metrics.csv", ".lock"
@@ -30,6 +32,9 @@ ELSEWHERE = "Choose another folder with --out, or delete this one."
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def job(self, wanted: Job) -> Job:
+        return wanted.as_begun(load_config(self.path))
 
     def finished(self) -> Run | None:
         return load_run(self.path) if (self.path / VERDICT).exists() else None
@@ -60,6 +65,9 @@ class Folder:
 
 class Nowhere:
     """The folder of a run that writes nothing."""
+
+    def job(self, wanted: Job) -> Job:
+        return wanted
 
     def finished(self) -> None:
         return None
@@ -113,22 +121,15 @@ def _require_usable(path: Path, config: dict[str, Any], resume: bool) -> None:
         if path.exists() and {file.name for file in path.iterdir()} - {LOCK, f".{CONFIG}.partial"}:
             raise InputError(f"{path} already holds other files. Give --out a new or empty folder.")
         return
-    if differences := _differences(load_config(path), json.loads(json.dumps(config))):
-        shown = "; ".join(differences[:3])
+    try:
+        found = differences(load_config(path), config)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise damaged(path / CONFIG, error) from None
+    if found:
+        shown = "; ".join(found[:3])
         raise InputError(f"{path} holds a different run: {shown}. {ELSEWHERE}")
     if config["own_env"] and not resume:
         raise InputError(
             f"{path} holds a run on {config['env']}, which may have changed since. "
             f"If it has not, add --resume (resume=True). {ELSEWHERE}"
         )
-
-
-def _differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
-    found = []
-    for key, value in wanted.items():
-        old = saved.get(key)
-        if key != "env_kwargs" and isinstance(value, dict) and isinstance(old, dict):
-            found += _differences(old, value)
-        elif old != value:
-            found.append(f"its {key} is {json.dumps(old)}, not {json.dumps(value)}")
-    return found

@@ -1,51 +1,88 @@
 """Everything that decides a run's result."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from tailbound.algos.method import Method
 from tailbound.envs.tasks import Task
 from tailbound.envs.world import World
+from tailbound.errors import InputError
 from tailbound.learn.problem import Problem
+from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.seeds import Purpose, Seeds
-from tailbound.runs.plan import Plan
+from tailbound.runs.config import flattened
+from tailbound.runs.files import digest_of
+from tailbound.runs.plan import Plan, Sizes, make_plan
 
 
 @dataclass(frozen=True)
 class Job:
     world: World
+    held_out: World | None
+    """Where the verdict is reached, if not in `world`."""
     constraints: tuple[Constraint, ...]
     method: Method
-    problem: Problem
     plan: Plan
     seed: int
     deterministic: bool
+    parent: Policy | None
+    asked: dict[str, Any]
+    """The sizes and settings that were given, as opposed to worked out."""
 
     @classmethod
     def of(
         cls,
         world: World,
+        held_out: World | None,
         constraints: tuple[Constraint, ...],
         method: Method,
-        plan: Plan,
+        sizes: Sizes,
         seed: int,
         deterministic: bool,
+        parent: Policy | None,
     ) -> "Job":
-        problem = Problem(
+        given = {**sizes._asdict(), **flattened(_settings(method))}
+        asked = {name: value for name, value in given.items() if value is not None}
+        if parent is not None:
+            if (parent.observations, parent.actions) != (world.observations, world.actions):
+                raise InputError(
+                    f"The policy of init was trained with other spaces or action_bounds than "
+                    f"{world.source.name} has here. Give the same ones, or leave out init."
+                )
+            sizes = sizes._replace(repeat=sizes.repeat or parent.repeat)
+        plan = make_plan(world, constraints, sizes)
+        job = cls(world, held_out, constraints, method, plan, seed, deterministic, parent, asked)
+        return replace(job, method=method.filled(job.problem))
+
+    def as_begun(self, config: dict[str, Any]) -> "Job":
+        """With what was worked out when the run began, whatever would be worked out today."""
+        return replace(
+            self,
+            world=replace(self.world, horizon=config["horizon"]),
+            method=_with_values(self.method, config["settings"]),
+            plan=Plan(**config["plan"]),
+        )
+
+    @cached_property
+    def problem(self) -> Problem:
+        world, plan = self.world, self.plan
+        return Problem(
             observations=world.observations,
             actions=world.actions,
             totals=world.totals,
-            constraints=method.trains_for(constraints),
+            constraints=self.method.trains_for(self.constraints),
             horizon=world.horizon,
             repeat=plan.repeat,
             slots=plan.slots,
             segment_length=plan.segment_length,
             iterations=plan.iterations * plan.rounds,
             width=(world.source.task or Task).width,
+            bounded=world.bounded,
             cheap_steps=world.source.compiled is not None,
+            parent=self.parent,
         )
-        return cls(world, constraints, method.filled(problem), problem, plan, seed, deterministic)
 
     @property
     def seeds(self) -> Seeds:
@@ -53,18 +90,33 @@ class Job:
 
     def config(self) -> dict[str, Any]:
         source, actions = self.world.source, self.world.actions
-        settings: Any = self.method
+        held_out = self.held_out.source if self.held_out else None
         return {
             "env": source.name,
             "env_kwargs": source.kwargs,
-            "own_env": source.own,
+            "eval_env": held_out and held_out.name,
+            "eval_env_kwargs": held_out and held_out.kwargs,
+            "own_env": source.own or bool(held_out and held_out.own),
             "horizon": self.world.horizon,
             "action_bounds": [actions.low, actions.high],
             "constraints": [str(constraint) for constraint in self.constraints],
             "algo": self.method.name,
-            "settings": asdict(settings),
+            "settings": _settings(self.method),
+            "init": self.parent and digest_of(self.parent),
             "seed": self.seed,
             "deterministic": self.deterministic,
             "steps": self.plan.steps,
             "plan": asdict(self.plan),
+            "asked": self.asked,
         }
+
+
+def _settings(method: Any) -> dict[str, Any]:
+    return asdict(method)
+
+
+def _with_values(settings: Any, values: dict[str, Any]) -> Any:
+    def rebuilt(old: Any, value: Any) -> Any:
+        return _with_values(old, value) if is_dataclass(old) else value
+
+    return replace(settings, **{k: rebuilt(getattr(settings, k), v) for k, v in values.items()})

@@ -2,34 +2,30 @@
 
 import math
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailbound.judge.choose import candidates, choose
-from tailbound.judge.evaluate import host_envs, player_for
-from tailbound.judge.verdict import Verdict, judge
+from tailbound.envs.fleet import open_fleet
+from tailbound.judge.evaluate import Player, open_player
 from tailbound.learn.problem import Aims
 from tailbound.learn.window import TOLERANCE
-from tailbound.policy.origin import Origin
-from tailbound.policy.policy import Policy
 from tailbound.rollout import compiled, host
-from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.aims import aim
-from tailbound.runs.engines import CompiledEngine, HostEngine
+from tailbound.runs.engines import CompiledEngine, HostEngine, require_numbers
 from tailbound.runs.experience import Experience
 from tailbound.runs.folder import Folder, Nowhere
 from tailbound.runs.job import Job
 from tailbound.runs.progress import Progress
 from tailbound.runs.saved import Run
+from tailbound.runs.shipping import pick, put_to_test
 from tailbound.runs.snapshots import Snapshots
 
 Row = dict[str, float]
 Callback = Callable[[Row], Any]
+Engine = CompiledEngine | HostEngine
 
 ROUNDS_BETWEEN_AIMS = 0.04
 FRESH_SHARE = 0.1
@@ -50,28 +46,45 @@ class Training(NamedTuple):
     snapshots: Snapshots
 
 
-def run(job: Job, folder: Folder | Nowhere, progress: Progress, callback: Callback | None) -> Run:
-    began = time.monotonic()
-    with host_envs(job.world, job.plan.slots) as envs, ThreadPoolExecutor(1) as background:
-        env, player = job.world.source.compiled, player_for(job.world, envs)
-        engine = CompiledEngine(job, env) if env else HostEngine(job, envs)
+def run(
+    job: Job,
+    folder: Folder | Nowhere,
+    progress: Progress,
+    callback: Callback | None,
+    workers: int | None,
+) -> Run:
+    began, say = time.monotonic(), progress.announce
+    with ExitStack() as stack:
+        engine, player = stack.enter_context(_opened(job, workers, progress))
         training = folder.restore(_start(job, engine))
-        untrained, rounds = job.method.policy(training.state), count()
-
-        def after_round(row: Row) -> Any:
-            if env and next(rounds) == 0:
-                # One episode, thrown away, compiles the judging on the core that training spares.
-                background.submit(player.play, untrained, 1, job.seeds)
-            return callback(row) if callback else None
-
         began -= float(training.seconds)
-        training = _train(job, engine, training, folder, progress, after_round, began)
-        policy, verdict = _finish(job, training, player, progress)
+        if training.rounds < job.plan.rounds:
+            engine.prepare(training.state, training.slots, training.aims)
+        player.prepare(job.method.policy(training.state))
+        with progress.training(int(training.rounds) * job.plan.steps_per_round):
+            training = _train(job, engine, training, folder, progress, callback, began)
+        snapshots = training.snapshots.with_last(job.method.policy(training.state))
+        choice = pick(job, snapshots, training.experience, player, say)
+        if job.held_out:
+            stack.close()
+            player = stack.enter_context(open_player(job.held_out, job.plan.episodes, workers, say))
+        policy, verdict = put_to_test(job, choice, training.experience, player, say)
     steps = int(training.rounds) * job.plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
 
 
-def _start(job: Job, engine: CompiledEngine | HostEngine) -> Training:
+@contextmanager
+def _opened(job: Job, workers: int | None, progress: Progress) -> Iterator[tuple[Engine, Player]]:
+    world = job.world
+    if env := world.source.compiled:
+        yield CompiledEngine(job, env), compiled.Player(env, world)
+        return
+    with open_fleet(world, job.plan.slots, job.plan.steps, workers, progress.announce) as fleet:
+        progress.foretell(fleet.processes)
+        yield HostEngine(job, fleet), host.Player(world, fleet)
+
+
+def _start(job: Job, engine: Engine) -> Training:
     state, slots = engine.start()
     experience = Experience.init(job.world, 2 * job.plan.episodes)
     snapshots = Snapshots.init(job.method.policy(state))
@@ -82,11 +95,11 @@ def _start(job: Job, engine: CompiledEngine | HostEngine) -> Training:
 
 def _train(
     job: Job,
-    engine: CompiledEngine | HostEngine,
+    engine: Engine,
     training: Training,
     folder: Folder | Nowhere,
     progress: Progress,
-    callback: Callback,
+    callback: Callback | None,
     began: float,
 ) -> Training:
     due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
@@ -96,23 +109,28 @@ def _train(
             folder.log(row)
             training = following
             progress.update(row)
-            if callback(row) is False:
+            if callback and _says_stop(callback(dict(row))):
                 break
             if (now := time.monotonic()) > due:
                 folder.checkpoint(training)
                 due = now + max(SECONDS_BETWEEN_CHECKPOINTS, 20 * (time.monotonic() - now))
-    finally:
+        folder.checkpoint(training)
+    except BaseException:
         folder.checkpoint(training)  # always that of a whole round, however we leave
+        raise
     return training
 
 
-def _round(
-    job: Job, engine: CompiledEngine | HostEngine, training: Training, began: float
-) -> tuple[Training, Row]:
+def _says_stop(answer: Any) -> bool:
+    return isinstance(answer, bool | np.bool) and not answer
+
+
+def _round(job: Job, engine: Engine, training: Training, began: float) -> tuple[Training, Row]:
     state, slots, harvest, metrics = engine.run(
         training.state, training.slots, training.aims, int(training.rounds)
     )
     experience = training.experience.extended(job.world, harvest)
+    require_numbers(job, state)
     rounds, planned = int(training.rounds) + 1, job.plan.rounds
     aims = training.aims
     if rounds % math.ceil(ROUNDS_BETWEEN_AIMS * planned) == 0:
@@ -164,37 +182,3 @@ def _aims(job: Job, experience: Experience, progress: float) -> Aims:
     ]
     arrays: Any = np.array([p[0] for p in pairs], np.float32), np.array([p[1] for p in pairs], bool)
     return Aims(*arrays)
-
-
-def _finish(
-    job: Job, training: Training, player: compiled.Player | host.Player, progress: Progress
-) -> tuple[Policy, Verdict]:
-    world, plan = job.world, job.plan
-    snapshots = training.snapshots.with_last(job.method.policy(training.state))
-    policies = candidates(snapshots, job.deterministic)[: plan.candidates]
-    progress.announce(f"choosing among {len(policies)} late policies")
-    policy, histories = choose(
-        policies,
-        lambda policy: player.play(
-            policy, plan.validation_episodes, Seeds(job.seed, Purpose.VALIDATION)
-        ),
-        job.problem.constraints,
-        world.totals,
-        training.experience.histories(world),
-        plan.episodes,
-    )
-    progress.announce(f"judging on {plan.episodes:,} fresh episodes")
-    played = player.play(policy, plan.episodes, Seeds(job.seed, Purpose.VERDICT))
-    seen = played.histories(world.totals)
-    origin = replace(
-        Origin.of(world, job.constraints),
-        optional=tuple(
-            s
-            for s, omitted in zip(world.signals, training.experience.omitted, strict=True)
-            if omitted
-        ),
-        histories=tuple((total.name, histories[total] | seen[total]) for total in world.totals),
-    )
-    return replace(policy, origin=origin), judge(
-        job.constraints, world.totals, played, histories, job.seed
-    )

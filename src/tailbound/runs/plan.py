@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tailbound.envs.world import World
+from tailbound.errors import InputError
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import WorstShare
 
@@ -13,7 +15,22 @@ MOST_JUDGED_STEPS = 10_000_000
 STEPS_ONE_AT_A_TIME = 400_000  # stands in for the training steps of a policy that has no batches
 CANDIDATES = 12
 ROUNDS = 100
-MOST_STEPS_IN_A_ROUND = 2_000_000  # about a second, which is how long Ctrl-C may have to wait
+VALIDATION_SHARE = 1 / 4
+"""Of the training steps, where steps are dear."""
+CHEAP_STEPS_IN_A_ROUND, DEAR_STEPS_IN_A_ROUND = 2_000_000, 4096
+"""At most. Only whole rounds are saved, so this is what an interruption can lose."""
+NUMBERS_IN_A_BATCH = 2**26
+"""Of observations, by default."""
+
+
+class Sizes(NamedTuple):
+    """As the user gave them. None is to be worked out."""
+
+    steps: int | None = None
+    horizon: int | None = None
+    num_envs: int | None = None
+    repeat: int | None = None
+    episodes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -40,24 +57,20 @@ class Plan:
         return self.steps_per_round * self.rounds
 
 
-def make_plan(
-    world: World,
-    constraints: Sequence[Constraint],
-    steps: int | None,
-    num_envs: int | None,
-    repeat: int | None,
-    episodes: int | None,
-) -> Plan:
+def make_plan(world: World, constraints: Sequence[Constraint], sizes: Sizes) -> Plan:
     task, cheap = world.source.task, world.source.compiled is not None
-    steps = steps or default_steps(world)
-    repeat = repeat or (task.repeat if task else 1)
-    slots, length = _batch(steps / repeat, world.horizon / repeat, cheap, num_envs)
+    steps = sizes.steps or default_steps(world)
+    repeat = sizes.repeat or (task.repeat if task else 1)
+    slots, length = _batch(world, steps / repeat, world.horizon / repeat, sizes.num_envs)
     per_iteration = slots * length * repeat
     total = max(2, round(steps / per_iteration))  # the first only fills the normaliser
-    iterations = max(1, min(total // ROUNDS, MOST_STEPS_IN_A_ROUND // per_iteration))
-    episodes = episodes or default_episodes(world, constraints, steps)
+    in_a_round = CHEAP_STEPS_IN_A_ROUND if cheap else DEAR_STEPS_IN_A_ROUND
+    iterations = max(1, min(total // ROUNDS, in_a_round // per_iteration))
+    episodes = sizes.episodes or default_episodes(world, constraints, steps)
     validation = math.ceil(episodes / 4)
-    affordable = CANDIDATES if cheap else int(steps / 4 / (validation * world.horizon))
+    affordable = (
+        CANDIDATES if cheap else int(VALIDATION_SHARE * steps / (validation * world.horizon))
+    )
     candidates = min(max(affordable, 1), CANDIDATES)
     return Plan(
         slots,
@@ -85,7 +98,7 @@ def default_episodes(world: World, constraints: Sequence[Constraint], steps: int
         return UNCONSTRAINED_EPISODES
     needed = max(FEWEST_EPISODES, *map(_needed, constraints))
     share = 1 / 4 if world.source.compiled else 1 / 6
-    affordable = min(share * steps, MOST_JUDGED_STEPS) / world.horizon
+    affordable = min(share * steps, MOST_JUDGED_STEPS) / world.horizon if world.bounded else 0
     return min(max(needed, int(affordable // 1000) * 1000), MOST_EPISODES)
 
 
@@ -94,18 +107,25 @@ def _needed(constraint: Constraint) -> int:
     return math.ceil(round(in_tail / constraint.tail_share, 6))
 
 
-def _batch(decisions: float, horizon: float, cheap: bool, num_envs: int | None) -> tuple[int, int]:
+def _batch(world: World, decisions: float, horizon: float, num_envs: int | None) -> tuple[int, int]:
     """Slots and segment length. A small budget gets small batches, so that it has enough."""
-    if cheap:
+    if world.source.compiled:
         slots = min(
             _power_of_two(4 * horizon, 256, 1024), _power_of_two(decisions / 32 / 400, 16, 1024)
         )
         size = slots * 32
     else:
-        size = _power_of_two(decisions / 500, 256, 2048)
+        size = _power_of_two(decisions / 100, 256, 2048)
         # Each call of the policy is shared among the slots, so short episodes get more of them.
         slots = max(size // _power_of_two(horizon, 32, 64), 16)
-    slots = num_envs or slots
+    while size * world.observations.size > NUMBERS_IN_A_BATCH:
+        slots, size = max(slots // 2, 1), size // 2
+    if world.source.only and num_envs not in (None, 1):
+        raise InputError(
+            f"{world.source.name} {world.copies.kind.value}, so num_envs can only be 1. "
+            "For more, give its class, or a function that makes one."
+        )
+    slots = num_envs or world.side_by_side(slots)
     return slots, max(size // slots, 16)
 
 

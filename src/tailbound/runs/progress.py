@@ -3,9 +3,9 @@
 import math
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
 
 import rich.progress
 from rich.console import Console
@@ -15,6 +15,7 @@ from tailbound.risk.constraint import Constraint
 from tailbound.runs.job import Job
 
 SECONDS_BETWEEN_LINES = 15
+SECONDS_WORTH_A_WARNING = 600
 
 
 def announce(text: str, quiet: bool) -> None:
@@ -42,7 +43,7 @@ class Progress:
         self._first: Mapping[str, float] | None = None
         self._next_line = 0.0
 
-    def __enter__(self) -> Self:
+    def introduce(self, out: object) -> None:
         job, plan = self._job, self._job.plan
         self.announce(in_words(job.world.source.name, job.constraints))
         if job.problem.constraints != job.constraints:
@@ -51,14 +52,35 @@ class Progress:
         self.announce(
             f"{job.method.name}: {plan.steps:,} steps, then {plan.episodes:,} episodes to judge."
         )
-        self._bar.start()
-        return self
+        world = job.world
+        if "num_envs" not in job.asked and world.side_by_side(2) == 1:
+            self.announce(f"using one copy, as {world.source.name} {world.copies.kind.value}.")
+        if not world.bounded:
+            self.announce("no time limit was seen; if episodes can go on for ever, give a horizon.")
+        if out is not None:
+            self.announce(f"saving in {out}")
 
-    def __exit__(self, *_: object) -> None:
-        self._stop_bar()
+    def foretell(self, processes: int) -> None:
+        """A slow environment's cost, before any of it has been paid."""
+        plan, world = self._job.plan, self._job.world
+        judged = (plan.episodes + plan.candidates * plan.validation_episodes) * world.horizon
+        seconds = (plan.steps + judged) * world.seconds_per_step / processes
+        if seconds > SECONDS_WORTH_A_WARNING:
+            speed = figure(processes / world.seconds_per_step, digits=2)
+            self.announce(
+                f"at {speed} steps a second, the whole run will take about "
+                f"{timedelta(minutes=round(seconds / 60))}; --steps sets its length."
+            )
+
+    @contextmanager
+    def training(self, steps_done: int) -> Iterator[None]:
+        if steps_done:
+            self.announce(f"continuing from step {steps_done:,}")
+        self._bar.update(self._task, completed=steps_done)
+        with self._bar:
+            yield
 
     def announce(self, text: str) -> None:
-        self._stop_bar()
         announce(text, self._quiet)
 
     def update(self, row: Mapping[str, float]) -> None:
@@ -78,7 +100,3 @@ class Progress:
         if self._bar.disable and (time.monotonic() > self._next_line or row["steps"] == steps):
             self.announce(f"training {text}")
             self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-
-    def _stop_bar(self) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()

@@ -64,7 +64,8 @@ def load_run(path: Path) -> Run:
         result = json.loads((path / VERDICT).read_bytes())
         names, *rows = csv.reader((path / EPISODES).read_text("utf-8-sig").splitlines())
         totals = dict(zip(names, np.array(rows, float).T, strict=True))
-        verdict = Verdict(tuple(Check(**check) for check in result["checks"]), totals)
+        checks = tuple(Check(**check) for check in result["checks"])
+        verdict = Verdict(checks, totals, tuple(result.get("notes", ())))
         if verdict.episodes != result["episodes"]:
             raise ValueError(f"{EPISODES} is cut short")
         steps, seconds = result["steps"], result["seconds"]

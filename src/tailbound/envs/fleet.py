@@ -1,0 +1,129 @@
+"""Gymnasium environments side by side, spread over processes when they are slow.
+
+A slot's episodes follow from its seeds and actions alone, so the number of processes, which
+depends on the clock and the machine, never changes a result.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import cloudpickle
+import loky
+import numpy as np
+from numpy.typing import NDArray
+
+from tailbound.envs.group import Group, Stepped
+from tailbound.envs.trial import same
+from tailbound.envs.worker import Worker
+from tailbound.envs.world import World
+
+Say = Callable[[str], None]
+
+SECONDS_IN_A_SHARE = 0.0005
+"""A process needs this much to do between two messages, or the messages cost what it saves."""
+SECONDS_WORTH_STARTING = 10
+SECONDS_TO_CLOSE = 1
+
+
+class Fleet:
+    """Slot i lives in process i modulo their number, of which this one is the first."""
+
+    def __init__(self, size: int, group: Group, workers: Sequence[Worker] = ()) -> None:
+        self.size, self._group, self._workers = size, group, workers
+
+    @property
+    def processes(self) -> int:
+        return len(self._workers) + 1
+
+    def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> NDArray[np.float32]:
+        """The first observations."""
+        return self._spread("reset", slots, np.asarray(seeds))[0]
+
+    def step(self, slots: Sequence[int], actions: NDArray, repeat: int) -> Stepped:
+        return Stepped._make(self._spread("step", slots, actions, repeat))
+
+    def _spread(self, method: str, slots: Sequence[int], rows: NDArray, *rest: Any) -> Any:
+        here = getattr(self._group, method)
+        if not self._workers:
+            return here(slots, rows, *rest)
+        numbers, processes = np.asarray(slots), self.processes
+        own, *shares = (np.flatnonzero(numbers % processes == i) for i in range(processes))
+        busy = [pair for pair in zip(self._workers, shares, strict=True) if len(pair[1])]
+        for worker, share in busy:
+            worker.ask(method, numbers[share].tolist(), rows[share], *rest)
+        answers = [here(numbers[own].tolist(), rows[own], *rest)] if len(own) else []
+        answers += [worker.answer() for worker, _ in busy]
+        order = np.concatenate([own, *shares]).argsort()
+        return [np.concatenate(parts)[order] for parts in zip(*answers, strict=True)]
+
+
+def processes_for(seconds_per_step: float, slots: int, steps: int, cores: int) -> int:
+    """The fewest that are as fast as any number, given that the largest share sets the pace."""
+    if seconds_per_step * steps < SECONDS_WORTH_STARTING:
+        return 1
+    most = max(1, min(cores, slots, int(slots * seconds_per_step / SECONDS_IN_A_SHARE)))
+    largest_share = -(-slots // most)
+    return -(-slots // largest_share)
+
+
+@contextmanager
+def open_fleet(
+    world: World, slots: int, steps: int, processes: int | None, say: Say
+) -> Iterator[Fleet]:
+    """For about `steps` steps. However it is left, no environment or process stays open."""
+    wanted = processes or processes_for(world.seconds_per_step, slots, steps, loky.cpu_count())
+    wanted = min(wanted, slots)
+    workers: list[Worker] = []
+    with ExitStack() as stack:
+        stack.callback(_dismiss, workers)
+        if wanted > 1:
+            if obstacle := _hire(world, workers, wanted - 1, vouched=processes is not None):
+                _dismiss(workers)
+                say(f"stepping in one process, as {obstacle}")
+            else:
+                say(f"stepping {slots} copies in {wanted} processes")
+        yield Fleet(slots, stack.enter_context(closing(Group(world.recipe))), workers)
+
+
+def _hire(world: World, workers: list[Worker], count: int, vouched: bool) -> str | None:
+    """Add to `workers`, or say what stands in the way.
+
+    A worker lacks whatever the user's script has changed in a module, so it must show that its
+    copy plays as ours does. Otherwise the verdict would be on another environment.
+    """
+    name, copies = world.source.name, world.copies
+    if not copies.kind.independent:
+        return f"{name} {copies.kind.value}."
+    if copies.trace is None and not vouched:
+        return (
+            f"{name} {copies.kind.value}, and so we cannot confirm that another process makes "
+            "the same environment. If it does, give workers=N, or --workers N."
+        )
+    try:
+        recipe = cloudpickle.dumps(world.recipe)
+        for _ in range(count):
+            workers.append(Worker())
+        for worker in workers:
+            worker.ask("open", world.source.file, recipe, world.actions)
+        traces = [worker.answer() for worker in workers]
+    except Exception as error:
+        return (
+            f"another cannot make {name} ({type(error).__name__}: {error}). "
+            "Define it in a file, and name it as file.py:name."
+        )
+    if copies.trace is not None and not all(same(copies.trace, trace) for trace in traces):
+        return (
+            f"{name} plays differently in another. "
+            "Give its constructor whatever your script now sets elsewhere."
+        )
+    return None
+
+
+def _dismiss(workers: list[Worker]) -> None:
+    for worker in workers:
+        worker.dismiss()
+    deadline = time.monotonic() + SECONDS_TO_CLOSE
+    while workers:
+        workers.pop().wait(deadline - time.monotonic())

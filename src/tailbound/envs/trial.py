@@ -1,0 +1,78 @@
+"""Trial episodes with random actions: how long they last, and whether the signals are there."""
+
+import math
+import time
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailbound.envs.actions import Actions
+from tailbound.envs.host import HostEnv, HostStep, never_ends
+from tailbound.envs.signals import names_in, never_reported
+from tailbound.errors import did_you_mean
+
+TRIAL_EPISODES = 10
+ENOUGH_STEPS = 2_000
+MOST_STEPS = 20_000
+TRACE_STEPS = 64
+
+
+class Trial(NamedTuple):
+    horizon: int
+    """The one at which episodes are cut, or else the length of the longest."""
+    bounded: bool
+    """Whether episodes were seen to have a time limit. If not, skill may prolong them."""
+    seconds_per_step: float
+
+
+def random_steps(
+    env: HostEnv, actions: Actions, seed: int
+) -> Iterator[tuple[NDArray[np.float32], HostStep]]:
+    """Endless episodes, each step with its flat observation. The actions are always the same."""
+    rng = np.random.default_rng(0)
+    for episode_seed in count(seed * MOST_STEPS):
+        env.require_finite(env.observations.flatten(env.reset(episode_seed % 2**31)))
+        ended = False
+        while not ended:
+            step = env.step(actions.random(rng))
+            ended = step.ended
+            yield env.require_finite(env.observations.flatten(step.observation)), step
+
+
+def trace(steps: Iterator[tuple[NDArray[np.float32], HostStep]]) -> NDArray[np.float64]:
+    """All that a learner would see of the first few steps."""
+    return np.array([np.r_[flat, s.signals, s.ended] for flat, s in islice(steps, TRACE_STEPS)])
+
+
+def same(first: NDArray[np.float64], second: NDArray[np.float64]) -> bool:
+    return np.array_equal(first, second, equal_nan=True)
+
+
+def try_out(env: HostEnv, actions: Actions) -> Trial:
+    """Play until every signal has been reported and the horizon is known."""
+    missing, seen = set(env.signals), set[str]()
+    lengths, truncated, began, taken = list[int](), False, time.perf_counter(), 0
+    for taken, (_, step) in enumerate(islice(random_steps(env, actions, 0), MOST_STEPS), 1):
+        missing -= {s for s, x in zip(env.signals, step.signals, strict=True) if not math.isnan(x)}
+        seen |= names_in(step.info)
+        if step.ended:
+            lengths.append(env.steps)
+            truncated |= not step.terminated
+        enough = taken >= ENOUGH_STEPS
+        if missing:
+            # A signal may be reported only at rare steps, but a near miss is a typing mistake.
+            if len(lengths) >= TRIAL_EPISODES and (enough or did_you_mean(min(missing), seen)):
+                break
+        elif taken >= TRACE_STEPS and (
+            env.horizon or len(lengths) >= (1 if enough else TRIAL_EPISODES)
+        ):
+            break
+    if missing:
+        raise never_reported(min(missing), seen, f"in {taken:,} steps of random actions")
+    if not (env.horizon or lengths):
+        raise never_ends(MOST_STEPS)
+    bounded = bool(env.horizon) or truncated or (len(lengths) > 1 and len(set(lengths)) == 1)
+    return Trial(env.horizon or max(lengths), bounded, (time.perf_counter() - began) / taken)

@@ -1,0 +1,30 @@
+"""Importing the file of a `path/to/file.py:name`."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tailbound.errors import InputError
+
+
+def defined_in(path: Path, name: str) -> Any:
+    module = import_file(path)
+    if not hasattr(module, name):
+        names = ", ".join(name for name in vars(module) if not name.startswith("_"))
+        raise InputError(f"{path} defines no {name!r}. Name one of: {names}.")
+    return getattr(module, name)
+
+
+def import_file(path: Path) -> ModuleType:
+    """Run it anew, under a name by which a worker that has done the same finds its classes."""
+    name = f"tailbound_env_{path.stem.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"There is no file {path}. Give its path from the current folder.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # so that it can import its neighbours, as a script can
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,119 @@
+"""A process that steps a `Group` for another. Both of its ends are here.
+
+It is a fresh interpreter, spoken to over its standard streams. Unlike `multiprocessing`, that
+never runs the user's script again, so it needs no `__main__` guard and works in a notebook. And
+when the parent dies, however it dies, the stream ends and so does the worker.
+"""
+
+import pickle
+import subprocess
+import sys
+import traceback
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import cloudpickle
+
+from tailbound.envs.actions import Actions
+from tailbound.envs.group import Group
+from tailbound.envs.host import HostEnv
+from tailbound.envs.trial import random_steps, trace
+from tailbound.envs.user_file import import_file
+from tailbound.errors import InputError
+
+START = """
+import os, pickle, sys
+answers = os.fdopen(os.dup(1), "wb")
+os.dup2(2, 1)  # whatever the environment prints must stay out of the answers
+sys.path[:] = pickle.load(sys.stdin.buffer)
+from tailbound.envs.worker import serve
+serve(answers)
+"""
+
+
+class Worker:
+    """`ask` returns at once, so that several can work while their answers are awaited."""
+
+    def __init__(self) -> None:
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", START],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,  # Ctrl-C is for the parent, which has a checkpoint to save first
+        )
+        _write(self._process.stdin, sys.path)
+
+    def ask(self, method: str, *arguments: Any) -> None:
+        with suppress(BrokenPipeError):  # `answer` reports it
+            _write(self._process.stdin, (method, arguments))
+
+    def answer(self) -> Any:
+        """What the method returned. What it raised is raised here, with its own traceback."""
+        try:
+            value, failure = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            status = self._process.wait()
+            raise RuntimeError(
+                f"A worker process died with status {status} while it stepped the environment. "
+                "To see why, step it in this process: workers=1, or --workers 1."
+            ) from None
+        if failure is None:
+            return value
+        try:
+            error = pickle.loads(value)
+        except Exception:  # many exceptions cannot be rebuilt from their arguments
+            error = RuntimeError(failure.splitlines()[-1])
+        if not isinstance(error, InputError):
+            error.add_note(f"It was raised in a worker process:\n{failure}")
+        raise error
+
+    def dismiss(self) -> None:
+        for stream in (self._process.stdin, self._process.stdout):
+            with suppress(BrokenPipeError):
+                stream.close()
+
+    def wait(self, seconds: float) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        self._process.kill()
+        self._process.wait()
+
+
+def serve(answers: IO[bytes]) -> None:
+    """The worker's end. The first request is `open`, and the rest are methods of the group."""
+    group = None
+    with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
+        while True:
+            method, arguments = pickle.load(sys.stdin.buffer)
+            try:
+                if group is None:
+                    group, value = _open(*arguments)
+                    stack.callback(group.close)
+                else:
+                    value = getattr(group, method)(*arguments)
+            except Exception as error:
+                _write(answers, (_pickled(error), traceback.format_exc()))
+            else:
+                _write(answers, (value, None))
+
+
+def _open(file: Path | None, pickled_recipe: bytes, actions: Actions) -> tuple[Group, Any]:
+    """Also gives a trace, by which the parent sees whether this is the same environment."""
+    if file:
+        import_file(file)
+    recipe = pickle.loads(pickled_recipe)
+    with closing(HostEnv(recipe)) as env:
+        return Group(recipe), trace(random_steps(env, actions, 0))
+
+
+def _pickled(error: Exception) -> bytes:
+    try:
+        return cloudpickle.dumps(error)
+    except Exception:
+        return b""
+
+
+def _write(stream: IO[bytes], message: Any) -> None:
+    stream.write(pickle.dumps(message))
+    stream.flush()

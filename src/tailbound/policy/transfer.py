@@ -1,0 +1,55 @@
+"""Starting a new policy from a trained one, which may remember other things."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+
+from tailbound.policy.memories import Budget, Memory, Nothing, QuantileLevel
+from tailbound.policy.normaliser import Normaliser
+from tailbound.policy.policy import Policy
+
+
+def inherited(policy: Policy, parent: Policy) -> Policy:
+    """`policy`, with the network and normaliser of `parent`, whose spaces and widths are the same.
+
+    An input that the parent lacked gets weights of zero, and one that only the parent had is
+    held at its mean.
+    """
+    known = {meaning: row for row, meaning in enumerate(_inputs(parent))}
+    inputs = _inputs(policy)
+    rows = np.array([known.get(meaning, 0) for meaning in inputs])
+    shared = np.array([meaning in known for meaning in inputs])
+    first, *rest = (*parent.network.hidden, parent.network.output)
+    *hidden, output = (first[rows] * shared[:, None], *rest)
+    normaliser = Normaliser(
+        parent.normaliser.count,
+        parent.normaliser.mean[rows] * shared,
+        jnp.where(shared, parent.normaliser.deviation[rows], np.array([*inputs.values()])),
+    )
+    network = replace(parent.network, hidden=tuple(hidden), output=output)
+    return replace(policy, network=network, normaliser=normaliser)
+
+
+def _inputs(policy: Policy) -> dict[Hashable, float]:
+    """What each input of the network means, and its rough size."""
+    inputs: dict[Hashable, float] = dict.fromkeys(range(policy.observations.size), 1.0)
+    repeats = Counter[Hashable]()  # two constraints may be on one total
+    for meaning, size in _recalled(policy.memory):
+        repeats[meaning] += 1
+        inputs[meaning, repeats[meaning]] = size
+    return inputs
+
+
+def _recalled(memory: Memory) -> list[tuple[Hashable, float]]:
+    match memory:
+        case Nothing():
+            return []
+        case QuantileLevel():
+            return [(("level", memory.constraint.total), 1.0)]
+        case Budget():
+            shares = [(("share", c.total), 1.0) for c in memory.constraints]
+            totals = [(("total", c.total), abs(c.threshold) or 1.0) for c in memory.constraints]
+            return [("time", 1.0), *shares, *totals]

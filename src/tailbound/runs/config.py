@@ -1,0 +1,67 @@
+"""Whether two configs are of the same run."""
+
+import json
+from typing import Any
+
+ALWAYS_COMPARED = (
+    "env",
+    "env_kwargs",
+    "eval_env",
+    "eval_env_kwargs",
+    "action_bounds",
+    "constraints",
+    "algo",
+    "init",
+    "seed",
+    "deterministic",
+)
+
+
+def differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Each way in which `wanted` asks for another run than the saved one, in words.
+
+    What was left to be worked out may come out otherwise today: a default may have improved,
+    or the horizon's estimate may be random. That is no difference, and the saved value holds.
+    """
+    wanted = json.loads(json.dumps(wanted))
+    old, new = _choices(saved), _choices(wanted)
+    asked = _asked(saved, wanted)
+    pairs = {name: (saved.get(name), wanted[name]) for name in ALWAYS_COMPARED} | {
+        name: (old.get(name), value)
+        for name, value in new.items()
+        if asked.get(name) != wanted["asked"].get(name)
+    }
+    return [
+        f"its {name} is {json.dumps(was)}, not {json.dumps(now)}"
+        for name, (was, now) in pairs.items()
+        if was != now
+    ]
+
+
+def flattened(settings: dict[str, Any]) -> dict[str, Any]:
+    """Nested settings under their own names, which are also those of their flags."""
+    flat = {}
+    for name, value in settings.items():
+        flat |= flattened(value) if isinstance(value, dict) else {name: value}
+    return flat
+
+
+def _choices(config: dict[str, Any]) -> dict[str, Any]:
+    plan = config["plan"]
+    return {
+        "steps": config["steps"],
+        "horizon": config["horizon"],
+        "num_envs": plan["slots"],
+        "repeat": plan["repeat"],
+        "episodes": plan["episodes"],
+        **flattened(config["settings"]),
+    }
+
+
+def _asked(saved: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    if "asked" in saved:
+        return saved["asked"]
+    # Format 1 kept only the outcome, in which steps are rounded to whole rounds.
+    rounding = max(config["steps"] / config["plan"]["rounds"] for config in (saved, wanted))
+    alike = abs(saved["steps"] - wanted["steps"]) <= rounding
+    return {"steps": wanted["asked"].get("steps") if alike else saved["steps"]}

@@ -1,0 +1,83 @@
+"""The end of a run: the choice of a policy, and its verdict."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tailbound.envs.fleet import Say
+from tailbound.judge.choose import Choice, candidates, choose
+from tailbound.judge.evaluate import Player
+from tailbound.judge.verdict import Verdict, judge
+from tailbound.policy.origin import Origin
+from tailbound.policy.policy import Policy
+from tailbound.rollout.seeds import Purpose, Seeds
+from tailbound.rollout.segment import Played
+from tailbound.runs.experience import Experience
+from tailbound.runs.job import Job
+from tailbound.runs.plan import VALIDATION_SHARE
+
+
+def pick(
+    job: Job, snapshots: Sequence[Policy], experience: Experience, player: Player, say: Say
+) -> Choice:
+    """Validation is on the training environment, so that held-out data stays unseen."""
+    world, plan = job.world, job.plan
+    policies = candidates(snapshots, job.deterministic)[: plan.candidates]
+    say(f"choosing among {len(policies)} late policies")
+    return choose(
+        list(_validated(job, policies, player)),
+        job.problem.constraints,
+        world.totals,
+        experience.histories(world),
+        plan.episodes,
+    )
+
+
+def _validated(
+    job: Job, policies: Sequence[Policy], player: Player
+) -> Iterator[tuple[Policy, Played]]:
+    """Fewer than planned, if episodes have come to last longer than the horizon's estimate."""
+    spent = 0
+    for policy in policies:
+        played = player.play(
+            policy, job.plan.validation_episodes, Seeds(job.seed, Purpose.VALIDATION)
+        )
+        yield policy, played
+        spent += played.steps
+        if not job.world.bounded and spent + played.steps > VALIDATION_SHARE * job.plan.steps:
+            return
+
+
+def put_to_test(
+    job: Job, choice: Choice, experience: Experience, player: Player, say: Say
+) -> tuple[Policy, Verdict]:
+    """The verdict, and the policy with all that later verdicts should know of its past."""
+    world, episodes = job.world, job.plan.episodes
+    where = f" of {job.held_out.source.name}" if job.held_out else ""
+    say(f"judging on {episodes:,} fresh episodes{where}")
+    played = player.play(choice.policy, episodes, Seeds(job.seed, Purpose.VERDICT))
+    verdict = judge(job.constraints, world.totals, played, choice.histories, job.seed)
+    seen = played.histories(world.totals)
+    omitted = zip(world.signals, experience.omitted, strict=True)
+    origin = replace(
+        Origin.of(world, job.constraints),
+        optional=tuple(signal for signal, sometimes in omitted if sometimes),
+        histories=tuple((t.name, choice.histories[t] | seen[t]) for t in world.totals),
+    )
+    return replace(choice.policy, origin=origin), replace(
+        verdict, notes=_notes(job, choice, verdict)
+    )
+
+
+def _notes(job: Job, choice: Choice, verdict: Verdict) -> tuple[str, ...]:
+    """Why a limit that the method trained for was broken."""
+    pairs = zip(job.constraints, verdict.checks, strict=True)
+    if not any(check.status == "violated" and c in job.problem.constraints for c, check in pairs):
+        return ()
+    if choice.within_limits:
+        where = "the training environment" if job.held_out else "the shorter validation"
+        return (f"it was within the limit on {where}",)
+    limit = "the limit" if len(job.constraints) == 1 else "these limits together"
+    return (
+        f"{limit} may be out of reach: this is the lowest risk among the policies that "
+        "training ended with. Ask for less, or train for more steps",
+    )
