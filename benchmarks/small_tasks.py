@@ -9,13 +9,12 @@ nothing, and is timed from start to exit, so run nothing else meanwhile. The res
 import argparse
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from commands import timed
 
 import tailbound as tb
 
@@ -73,17 +72,9 @@ TABLES = {
 
 
 def train(row: Row, seed: int, scratch: Path) -> dict[str, Any]:
-    command = [sys.executable, "-m", "tailbound.cli", "train", row.env, *row.flags]
-    command += ["--constraint", row.constraint, "--seed", str(seed), "--json", "--quiet"]
-    began = time.perf_counter()
-    printed = subprocess.run(
-        [*command, "--out", scratch / str(seed)],
-        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")},
-        cwd=Path(__file__).parents[1],
-        stdout=subprocess.PIPE,
-        check=False,
-    ).stdout
-    return json.loads(printed) | {"seconds": time.perf_counter() - began}
+    flags = ["--constraint", row.constraint, "--seed", str(seed), "--out", f"{scratch}/{seed}"]
+    done = timed(["train", row.env, *row.flags, *flags, "--quiet"], scratch / "cache")
+    return done.result | {"seconds": done.seconds}
 
 
 def every_seed(row: Row) -> list[dict[str, Any]]:

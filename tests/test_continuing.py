@@ -1,5 +1,6 @@
 """Runs that are stopped, by a signal or worse, and runs that start from another."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -129,6 +130,25 @@ def test_a_run_starts_from_anothers_policy_under_a_new_limit(greedy, tmp_path):
     assert run.policy.signals == ("cost",)
     with pytest.raises(tb.InputError, match="its init is"):
         tb.train(Dice, LIMIT, algo=tb.TailPPO(learning=tb.Learning(width=8)), out=tmp_path, **QUICK)
+
+
+class Balance(Dice):
+    """Only the action 0 ends an episode."""
+
+    def step(self, action):
+        self.t += 1
+        return np.float32([0.5]), 1.0, bool(action == 0 and self.t > 2), False, {"cost": 0}
+
+
+def test_a_policy_that_outlasts_the_estimate_is_not_cut_and_not_lost(tmp_path, monkeypatch):
+    monkeypatch.setattr("tailbound.envs.host.ENDLESS", 1000)
+    with pytest.raises(tb.InputError, match=r"horizon=N.*--init"):
+        tb.train(Balance, LIMIT, out=tmp_path, **QUICK)
+    config, rows = json.loads((tmp_path / "config.json").read_text()), []
+    assert config["horizon"] < 20 and config["settings"]["learning"]["discount"] == 0.99
+    run = tb.train(Balance, LIMIT, init=tmp_path, horizon=50, callback=rows.append, **QUICK)
+    assert run.verdict.mean_return == 50
+    assert next(row["return"] for row in rows if row["return"] > 0) > 10
 
 
 def test_a_start_that_does_not_fit_is_refused(greedy):

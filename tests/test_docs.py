@@ -1,20 +1,52 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from tailbound.cli.main import run
 from tailbound.risk.grammar import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "solver.md"])
-def test_the_python_examples_run(name, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text("utf-8"), re.S)
-    assert blocks
-    exec("\n".join(blocks), {})
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    found = re.findall(rf"```{language}\n(.*?)```", text, re.S)
+    assert found
+    return found
+
+
+def run_python(page):
+    exec("\n".join(blocks(page, "python")), {})
+
+
+def run_commands(page):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        assert run(shlex.split(line)[1:]) == 0
+
+
+@pytest.mark.parametrize("page", ["choosing-a-limit", "solver"])
+def test_the_python_examples_run(page):
+    run_python(page)
+
+
+def test_from_getting_started_to_deploying():
+    run_python("getting-started")
+    run_python("deploying")
+    run_commands("deploying")
+
+
+def test_ones_own_environment_trains_from_python_and_from_the_command_line(tmp_path):
+    run_python("own-environment")
+    (tmp_path / "delivery.py").write_text(blocks("own-environment", "python")[0])
+    run_commands("own-environment")
 
 
 def test_every_constraint_in_the_table_of_measures_parses():

@@ -70,11 +70,13 @@ def test_psi_is_the_gradient_of_its_measure(quantity):
 
 @pytest.mark.parametrize("rule", ["log", "plain", "pid"])
 def test_each_multiplier_finds_the_price_that_meets_the_limit(rule):
-    gains = {"log": (), "plain": (Gains(0, 0.05, 0),), "pid": (Gains(0.5, 0.05, 0.25),)}[rule]
+    gains = {"plain": Gains(0, 0.05, 0), "pid": Gains(0.5, 0.05, 0.25)}.get(rule)
 
     def step(multiplier, _):
-        risk = 40 / (1 + multiplier.value)
-        return multiplier.updated(*gains, relative_error(risk, 10.0) / 4, 1.0, 0.3), None
+        error = relative_error(40 / (1 + multiplier.value), 10.0) / 4
+        return multiplier.updated(
+            *((gains, error, 1.0) if gains else (error, 1.0, 0.3)), True
+        ), None
 
     start = LogMultiplier.init() if rule == "log" else PidMultiplier.init()
     assert jax.lax.scan(step, start, length=500)[0].value == pytest.approx(3, rel=0.01)
@@ -82,7 +84,7 @@ def test_each_multiplier_finds_the_price_that_meets_the_limit(rule):
 
 def test_a_long_slack_spell_costs_nothing_and_is_soon_forgotten():
     def after(multiplier, error, updates):
-        step = lambda m, _: (m.updated(error, 1.0, 0.5), None)  # noqa: E731
+        step = lambda m, _: (m.updated(error, 1.0, 0.5, True), None)  # noqa: E731
         return jax.lax.scan(step, multiplier, length=updates)[0]
 
     slack = after(LogMultiplier.init(), -1.0, 10_000)
@@ -91,7 +93,7 @@ def test_a_long_slack_spell_costs_nothing_and_is_soon_forgotten():
 
 
 def test_no_penalty_applies_during_the_warm_up():
-    assert LogMultiplier.init().updated(1.0, 1.0, 0.01).value == 0
+    assert LogMultiplier.init().updated(1.0, 1.0, 0.01, False).value == 0
 
 
 def test_the_quantile_loss_is_least_at_the_quantile_only_when_kappa_is_small():

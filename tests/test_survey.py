@@ -26,6 +26,23 @@ def test_each_signal_is_listed_with_its_range_and_totals():
     assert (survey.horizon, survey.episodes, survey.observation_size) == (3, 100, 2)
 
 
+class Falls(Endless):
+    """Ends at step 30 under random actions, as if by a time limit, but not under the action 1."""
+
+    def reset(self, *, seed=None, options=None):
+        self.t = self.slips = 0
+        return super().reset()
+
+    def step(self, action):
+        self.t, self.slips = self.t + 1, self.slips + (action == 0)
+        return np.zeros(1), 1.0, self.t == 30 and self.slips > 0, False, {}
+
+
+def test_failing_at_one_step_is_not_taken_for_a_time_limit():
+    assert tb.check(Falls).horizon_is.startswith("an estimate")
+    assert tb.check(Scripted(INFOS)).horizon_is == "as seen in trial episodes"
+
+
 def test_the_suggested_constraint_can_be_used():
     suggested = str(tb.check(Scripted(INFOS))).split('"')[-2]
     assert parse(suggested).total.name == "sum(car.speed)"

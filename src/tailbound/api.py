@@ -15,7 +15,8 @@ from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
 from tailbound.envs.matrices import tabular
 from tailbound.envs.source import Source, resolve
-from tailbound.envs.survey import Survey, survey
+from tailbound.envs.survey import Survey
+from tailbound.envs.surveying import survey
 from tailbound.envs.world import examine
 from tailbound.errors import InputError
 from tailbound.exact import solve as exact
@@ -32,7 +33,7 @@ from tailbound.risk.check import Check
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.runs import loop
-from tailbound.runs.folder import claim
+from tailbound.runs.folder import Folder, claim
 from tailbound.runs.interrupts import unwinding_on_signals
 from tailbound.runs.job import Job
 from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, default_steps
@@ -106,7 +107,7 @@ def train(
         env_kwargs: Arguments of the environment's constructor.
         eval_env: Reach the verdict here, as on held-out data. Nothing else plays on it.
         eval_env_kwargs: Arguments of its constructor. Given alone, they go to `env` again.
-        init: A run, its folder or its policy, to start from. The limit and method may differ.
+        init: A run, its folder (finished or not) or its policy, to start from.
         horizon: End every episode after this many steps.
         num_envs: Environments stepped side by side.
         workers: Processes that step a Gymnasium environment, this one included. By default as
@@ -125,7 +126,7 @@ def train(
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function of a row of metrics, not {callback!r}.")
     method = algos.resolve(algo)
-    parent = None if init is None else _our_policy(init, "start a run")
+    parent = None if init is None else _parent(init)
     source, constraints = _posed(env, env_kwargs, constraint)
     totals, held_out = totals_of(constraints), None
     if parent is not None and action_bounds is None:
@@ -251,6 +252,12 @@ def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
     """Write the whole policy as one ONNX graph, which needs only onnxruntime."""
     write_onnx(_our_policy(policy, "be exported"), Path(out))
     return Path(out)
+
+
+def _parent(init: Any) -> Policy:
+    """Also from a run that cannot be finished, so that its training is not lost."""
+    unfinished = isinstance(init, str | PathLike) and Folder(Path(init)).latest_policy()
+    return unfinished or _our_policy(init, "start a run")
 
 
 def _our_policy(policy: Any, purpose: str) -> Policy:

@@ -68,14 +68,13 @@ class PPOLag:
         key: PRNGKeyArray,
     ) -> tuple[State, Metrics]:
         windows, multipliers, costs = [], [], []
+        gains, started = GAINS[self.multiplier], progress >= problem.warm_up
         for i, constraint in enumerate(problem.constraints):
             window, replaced = state.windows[i].following(problem, constraint, segment)
             error = relative_error(window.risk(constraint), aims.limits[i]) * window.full
             before, after = step_losses(problem, constraint, segment)
             windows.append(window)
-            multipliers.append(
-                state.multipliers[i].updated(GAINS[self.multiplier], error, replaced, progress)
-            )
+            multipliers.append(state.multipliers[i].updated(gains, error, replaced, started))
             costs.append(after - before)
 
         values = [multiplier.value for multiplier in multipliers]

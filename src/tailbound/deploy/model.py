@@ -1,4 +1,4 @@
-"""A policy as one ONNX model. `docs/getting-started.md` gives the contract."""
+"""A policy as one ONNX model. `docs/deploying.md` gives the contract."""
 
 import json
 from importlib.metadata import version

@@ -102,5 +102,6 @@ def close(env: Any) -> None:
 def never_ends(steps: int) -> InputError:
     return InputError(
         f"An episode had not ended after {steps:,} steps. "
-        "Give the number of steps at which to end it: horizon=N, or --horizon N."
+        "Give the number of steps at which to end it: horizon=N, or --horizon N. "
+        "To keep what a run has learnt, start the new one with --init RUN."
     )

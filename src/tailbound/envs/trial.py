@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from copy import copy
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -74,5 +75,17 @@ def try_out(env: HostEnv, actions: Actions) -> Trial:
         raise never_reported(min(missing), seen, f"in {taken:,} steps of random actions")
     if not (env.horizon or lengths):
         raise never_ends(MOST_STEPS)
-    bounded = bool(env.horizon) or truncated or (len(lengths) > 1 and len(set(lengths)) == 1)
-    return Trial(env.horizon or max(lengths), bounded, (time.perf_counter() - began) / taken)
+    speed = (time.perf_counter() - began) / taken
+    bounded = bool(env.horizon) or truncated or _always_as_long(env, actions, lengths)
+    return Trial(env.horizon or max(lengths), bounded, speed)
+
+
+def _always_as_long(env: HostEnv, actions: Actions, lengths: list[int]) -> bool:
+    """Random play can fail at the same step every time, so both extreme actions are tried too."""
+
+    def length(action: object) -> int | None:
+        env.reset(0)
+        return next((env.steps for _ in range(lengths[0]) if env.step(copy(action)).ended), None)
+
+    extremes = actions.shaped([actions.low, actions.high])
+    return len(set(lengths)) == 1 and all(length(action) == lengths[0] for action in extremes)

@@ -39,12 +39,15 @@ def descend(
     optimiser_state: Any,
     data: Any,
     *,
-    rate: Array,
+    rate: Any,
     passes: int,
     minibatches: int,
     key: PRNGKeyArray,
 ) -> tuple[Parameters, Any, dict[str, Array]]:
-    """Go `passes` times through `data`, whose arrays start with the axes (steps, slots)."""
+    """Go `passes` times through `data`, whose arrays start with the axes (steps, slots).
+
+    `rate` is one number, or one for each part of `parameters`.
+    """
     steps, slots = jax.tree.leaves(data)[0].shape[:2]
     rows = jax.tree.map(lambda x: x.reshape(steps * slots, *x.shape[2:]), data)
     order_key, loss_key = jax.random.split(key)
@@ -55,13 +58,17 @@ def descend(
         minibatch = jax.tree.map(lambda x: x[batch[0]], rows)
         gradients, metrics = jax.grad(loss, has_aux=True)(parameters, minibatch, batch[1])
         updates, state = OPTIMISER.update(gradients, state, parameters)
-        return (jax.tree.map(lambda p, u: p + rate * u, parameters, updates), state), metrics
+        return (jax.tree.map(_moved, rate, parameters, updates), state), metrics
 
     batches = (order, jax.random.split(loss_key, len(order)))
     (parameters, optimiser_state), metrics = jax.lax.scan(
         step, (parameters, optimiser_state), batches
     )
     return parameters, optimiser_state, jax.tree.map(jnp.mean, metrics)
+
+
+def _moved(rate: Array, parameters: Any, updates: Any) -> Any:
+    return jax.tree.map(lambda p, u: p + rate * u, parameters, updates)
 
 
 def _minibatch_rows(rows: int, passes: int, minibatches: int, key: PRNGKeyArray) -> Array:

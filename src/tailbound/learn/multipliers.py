@@ -6,14 +6,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-WARM_UP = 0.05
-"""The share of training with no penalty, without which a sparse reward is never found."""
 FIRST, OFFSET, MOST = 2.0, 0.1, 100.0
 
 
-def relative_error(risk: Array, limit: Array) -> Array:
-    """e = clip(4·(risk − limit)/|limit|, ±1), which is just the sign for a limit of 0."""
-    return jnp.clip(4 * (risk - limit) / jnp.maximum(jnp.abs(limit), 1e-30), -1, 1)
+def relative_error(risk: Array, limit: Array, resolution: float = 0.0) -> Array:
+    """e = clip(4·(risk − limit)/|limit|, ±1), which is just the sign for a limit of 0.
+
+    `resolution` is the least by which the risk can change. Were that step clipped, the error
+    would vanish where the median risk is on the limit, and for a rare event that is far too high.
+    """
+    return jnp.clip((risk - limit) / jnp.maximum(jnp.abs(limit) / 4, resolution or 1e-30), -1, 1)
 
 
 class LogMultiplier(NamedTuple):
@@ -36,9 +38,10 @@ class LogMultiplier(NamedTuple):
     def init(cls) -> "LogMultiplier":
         return cls(jnp.float32(math.log(FIRST)), jnp.zeros(()))
 
-    def updated(self, error: Array, replaced: Array, progress: Array) -> "LogMultiplier":
+    def updated(
+        self, error: Array, replaced: Array, progress: Array, started: Array
+    ) -> "LogMultiplier":
         ceiling = math.log(FIRST) + progress * math.log(MOST / FIRST)
-        started = progress >= WARM_UP
         step = 0.05 * (1 - progress) * replaced * error
         log = jnp.clip(self.log + step * started, math.log(OFFSET), ceiling)
         value = jnp.exp(log + (0.5 + progress) * error) - OFFSET
@@ -68,9 +71,8 @@ class PidMultiplier(NamedTuple):
         return cls(*(jnp.zeros(()) for _ in cls._fields))
 
     def updated(
-        self, gains: Gains, error: Array, replaced: Array, progress: Array
+        self, gains: Gains, error: Array, replaced: Array, started: Array
     ) -> "PidMultiplier":
-        started = progress >= WARM_UP
         integral = jnp.clip(self.integral + gains.integral * replaced * error * started, 0, MOST)
         fast = self.fast + 0.5 * replaced * (error - self.fast)
         slow = self.slow + 0.1 * replaced * (error - self.slow)

@@ -23,7 +23,7 @@ from jaxtyping import Array, Float
 
 from tailbound.learn.multipliers import LogMultiplier, relative_error
 from tailbound.learn.problem import Problem
-from tailbound.learn.window import Window
+from tailbound.learn.window import FEWEST_TURNOVERS, Window
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import (
     BestShare,
@@ -74,17 +74,21 @@ class Penalty(NamedTuple):
             # Exploration keeps the worst episode over, and a multiplier that followed it would
             # only rise. So it follows the tail, and later pushes on whatever excess is left.
             steered, exact = replace(constraint, measure=WorstShare(0.1)), progress >= 0.5
-        error = relative_error(window.risk(steered), limit)
+        resolution = constraint.counts_episodes / len(window.losses)
+        error = relative_error(window.risk(steered), limit, resolution)
         # An excess too small to move the risk still breaks a limit that the tail sits on.
         error = jnp.where(exact, jnp.maximum(error, PUSH * over.any()), error)
         targets = knot_targets(constraint, jnp.sort(window.losses), self.knots, limit)
         rate = QUANTILE_RATE if isinstance(constraint.measure, Wang | Cpw) else ETA_RATE
         typical_over = jnp.sum(over * jnp.abs(window.losses)) / jnp.maximum(over.sum(), 1)
+        pace = replaced * max(1, FEWEST_TURNOVERS / problem.iterations)
         return Penalty(
             window,
             self.knots + rate * replaced * (targets - self.knots),
             jnp.where(over.any(), typical_over, self.jump),
-            self.multiplier.updated(error * window.full, replaced, progress),
+            self.multiplier.updated(
+                error * window.full, pace, progress, progress >= problem.warm_up
+            ),
         )
 
     def psi(self, constraint: Constraint, losses: Array, floor: Array) -> Array:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.learn.advantages import discounted_tails, gae
 from tailbound.learn.descent import OPTIMISER, descend
-from tailbound.learn.exploration import next_deviation
+from tailbound.learn.exploration import next_deviation, share_of_most
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, given
 from tailbound.policy.memories import Budget, Memory
@@ -109,7 +109,7 @@ def improve(
     """Move the policy along `advantage`, and the critic towards its targets."""
     policy, features = learner.policy, estimates.features[:-1]
     distribution, width = policy.distribution, segment.inputs.shape[-1]
-    barrier = settings.barrier * (1 - progress) ** 2
+    barrier = given(settings.barrier) * (1 - progress) ** 2
 
     def loss(networks: tuple[Network, Network], batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
         features, samples, old_log_probability, advantage, targets = batch
@@ -127,12 +127,16 @@ def improve(
         return policy_loss + value_loss + distribution.regulariser(outputs, barrier), metrics
 
     standardised = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    # The same step of the mean is a larger one for a quieter policy.
+    quietness = (
+        1.0 if policy.actions.categorical else share_of_most(settings, policy.temperature, progress)
+    )
     (actor, critic), optimiser, metrics = descend(
         loss,
         (policy.network, learner.critic),
         learner.optimiser,
         (features, segment.samples, segment.log_probabilities, standardised, estimates.targets),
-        rate=rate(settings, progress),
+        rate=(rate(settings, progress) * quietness, rate(settings, progress)),
         passes=given(settings.passes),
         minibatches=settings.minibatches,
         key=key,
@@ -142,10 +146,7 @@ def improve(
         deviation = next_deviation(
             problem, settings, policy.temperature, noise, standardised, progress
         )
-        policy, metrics = (
-            replace(policy, temperature=deviation),
-            metrics | {"noise": deviation, "g": jnp.mean(standardised[..., None] * (noise**2 - 1))},
-        )
+        policy, metrics = replace(policy, temperature=deviation), metrics | {"noise": deviation}
     policy = replace(policy, network=actor, normaliser=policy.normaliser.updated(segment.inputs))
     return learner._replace(policy=policy, critic=critic, optimiser=optimiser), metrics
 

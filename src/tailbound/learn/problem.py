@@ -43,6 +43,14 @@ class Problem:
     def episodes_per_iteration(self) -> float:
         return self.slots * self.segment_length / self.decisions
 
+    @property
+    def warm_up(self) -> float:
+        """The share of training with no penalty, without which a hard reward is never found.
+
+        A short run needs a larger share. A trained parent needs none, and would lose its caution.
+        """
+        return 0.0 if self.parent else 0.05 if self.cheap_steps else 0.15
+
     def column(self, constraint: Constraint) -> int:
         return self.totals.index(constraint.total)
 

@@ -9,6 +9,7 @@ from tailbound.limits import require_memory
 from tailbound.policy.distributions import distribution_for
 
 PLENTIFUL_EPISODES = 40_000
+FEW_ITERATIONS = 250
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ class Learning:
     """Per decision. It shapes learning only: constraints are on undiscounted totals."""
     trace: float = 0.92
     """The λ of generalised advantage estimation."""
-    barrier: float = 0.01
+    barrier: float | None = None
     """Discrete actions: the starting weight of the log barrier that keeps them all in play."""
     first_noise: float | None = None
-    """Continuous actions: the noise at the start, as a deviation on a range of [-1, 1]."""
+    """Continuous actions: the most noise at the start, as a deviation on a range of [-1, 1]."""
     last_noise: float | None = None
-    """Continuous actions: the noise at the end."""
+    """Continuous actions: the most noise at the end."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -59,15 +60,21 @@ class Learning:
     def filled(self, problem: Problem) -> "Learning":
         """Scarce episodes are each used several times. Plentiful ones are used once, because
         further passes only add jitter to the policy, and jitter fattens its tail.
+
+        A short run works each batch harder, and keeps trying poor actions for longer, because it
+        has few other chances to learn which of them are dangerous.
         """
         cheap = problem.cheap_steps
-        plentiful = problem.episodes_per_iteration * problem.iterations >= PLENTIFUL_EPISODES
+        episodes = problem.episodes_per_iteration * problem.iterations
+        plentiful = problem.bounded and episodes >= PLENTIFUL_EPISODES
+        short = not (cheap or plentiful) and problem.iterations <= FEW_ITERATIONS
         reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
         parent_widths = problem.parent.network.widths if problem.parent else []
         defaults = {
             "width": next(iter(parent_widths), problem.width),
             "learning_rate": 0.004 if plentiful else 0.002,
-            "passes": 1 if plentiful else 4,
+            "passes": 1 if plentiful else 10 if short else 4,
+            "barrier": 0.03 if short else 0.01,
             "discount": min(max(1 - reach, 0.96), 0.99),
             "first_noise": 1.2 if cheap else 0.6,
             "last_noise": 0.4 if cheap else 0.15,

@@ -11,6 +11,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tailbound.errors import InputError
+from tailbound.policy.description import describe
+from tailbound.policy.policy import Policy
 from tailbound.runs.config import differences
 from tailbound.runs.files import (
     FORMAT,
@@ -22,7 +24,7 @@ from tailbound.runs.files import (
     write_json,
 )
 from tailbound.runs.job import Job
-from tailbound.runs.saved import CONFIG, VERDICT, Run, load_config, load_run, save_run
+from tailbound.runs.saved import CONFIG, VERDICT, Run, load_config, load_policy, load_run, save_run
 
 CHECKPOINT, METRICS, LOCK = "checkpoint.safetensors", "metrics.csv", ".lock"
 PACKAGES = ("tailbound", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "gymnasium")
@@ -51,12 +53,25 @@ class Folder:
         return training
 
     def log(self, row: Mapping[str, float]) -> None:
-        with (self.path / METRICS).open("a", encoding="utf-8", newline="") as file:
-            values = [value if isinstance(value, int) else f"{value:.6g}" for value in row.values()]
-            csv.writer(file).writerows([values] if file.tell() else [list(row), values])
+        """Under the columns that the run began with."""
+        with (self.path / METRICS).open("a+", encoding="utf-8", newline="") as file:
+            file.seek(0)
+            header = next(csv.reader([file.readline()]))
+            writer = csv.DictWriter(file, header or list(row), extrasaction="ignore")
+            if not header:
+                writer.writeheader()
+            writer.writerow({k: v if isinstance(v, int) else f"{v:.6g}" for k, v in row.items()})
 
     def checkpoint(self, training: Any) -> None:
-        save_tree(self.path / CHECKPOINT, training, {})
+        save_tree(
+            self.path / CHECKPOINT, training, {"policy": describe(training.snapshots.average)}
+        )
+
+    def latest_policy(self) -> Policy | None:
+        """Of a run that has a checkpoint and no verdict."""
+        if (self.path / VERDICT).exists() or not (self.path / CHECKPOINT).exists():
+            return None
+        return load_policy(self.path / CHECKPOINT, under="snapshots.average.")
 
     def finish(self, run: Run) -> Run:
         save_run(self.path, run)

@@ -108,14 +108,18 @@ def _needed(constraint: Constraint) -> int:
 
 
 def _batch(world: World, decisions: float, horizon: float, num_envs: int | None) -> tuple[int, int]:
-    """Slots and segment length. A small budget gets small batches, so that it has enough."""
+    """Slots and segment length. A small budget gets small batches, so that it has enough.
+
+    They stay as large as they can, since advantages are standardised: a batch that holds no bad
+    episode moves the policy as far as one that does, whatever the multiplier.
+    """
     if world.source.compiled:
         slots = min(
             _power_of_two(4 * horizon, 256, 1024), _power_of_two(decisions / 32 / 400, 16, 1024)
         )
         size = slots * 32
     else:
-        size = _power_of_two(decisions / 100, 256, 2048)
+        size = _power_of_two(decisions / 64, 256, 2048)
         # Each call of the policy is shared among the slots, so short episodes get more of them.
         slots = max(size // _power_of_two(horizon, 32, 64), 16)
     while size * world.observations.size > NUMBERS_IN_A_BATCH:

@@ -88,10 +88,10 @@ def load_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def load_policy(path: Path) -> Policy:
+def load_policy(path: Path, under: str = "") -> Policy:
     arrays, header = read_tree(path)
     try:
         like = skeleton(header["policy"])
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path, f"it describes no policy: {error}") from None
-    return fill_tree(path, like, arrays)
+    return fill_tree(path, like, {name.removeprefix(under): a for name, a in arrays.items()})

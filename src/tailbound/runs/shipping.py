@@ -43,7 +43,7 @@ def _validated(
         )
         yield policy, played
         spent += played.steps
-        if not job.world.bounded and spent + played.steps > VALIDATION_SHARE * job.plan.steps:
+        if not job.world.truncates and spent + played.steps > VALIDATION_SHARE * job.plan.steps:
             return
 
 
