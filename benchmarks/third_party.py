@@ -30,8 +30,12 @@ TRAINED = {
     "lake": ["examples/frozen_lake.py:make", "--constraint", "prob(cost > 0) <= 5%"],
     "reacher": ["Reacher-v5", "--constraint", "cvar(sum(reward_ctrl), 0.9) >= -0.5"],
     "flappy": [
-        *("flappy_bird_gymnasium:FlappyBird-v0", "--env-kwargs", '{"use_lidar": false}'),
-        *("--constraint", "prob(last(score) < 3) <= 10%"),
+        *(
+            "flappy_bird_gymnasium:FlappyBird-v0",
+            "--env-kwargs",
+            '{"use_lidar": false, "score_limit": 20}',
+        ),
+        *("--constraint", "prob(last(score) < 10) <= 10%"),
     ],
 }
 RULES = {

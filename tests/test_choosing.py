@@ -30,7 +30,7 @@ def test_only_a_tie_goes_to_the_colder_policy():
     hot, tied, behind = trial(20, 0), trial(19.99, 0, 0.0), trial(19, 0, 0.0)
     assert best_of([hot, tied]) is tied
     assert best_of([hot, behind]) is hot
-    assert best_of([hot, behind], never=True) is behind
+    assert best_of([hot._replace(brittle=True), behind]) is behind
 
 
 def test_the_aim_moves_inside_the_limit_late_and_further_for_a_small_test():

@@ -60,15 +60,17 @@ def test_compiled_rollouts_act_as_the_policys_step_does(memory, repeat):
     world, policy = world_of(Drift()), random_policy(Drift(), memory, repeat).cooled(0)
     together = compiled.Player(Drift(), world, slots=2).play(policy, 3, SEEDS)
     np.testing.assert_allclose(
-        together.totals, play_agent(world, policy, 3, SEEDS).totals, atol=1e-3
+        together.totals, play_agent(world, policy, 3, SEEDS, print).totals, atol=1e-3
     )
 
 
 @pytest.mark.parametrize(("slots", "repeat"), [(1, 1), (7, 1), (7, 3)])
 def test_host_rollouts_act_as_the_policys_step_does_with_any_number_of_slots(slots, repeat):
     world, policy = world_of(Gamble), random_policy(Gamble(), Budget((LIMIT,), 20), repeat)
-    together = host.Player(world, Fleet(slots, Group(world.recipe))).play(policy, 20, SEEDS)
-    np.testing.assert_array_equal(together.totals, play_agent(world, policy, 20, SEEDS).totals)
+    together = host.Player(world, Fleet(slots, Group(world.recipe)), print).play(policy, 20, SEEDS)
+    np.testing.assert_array_equal(
+        together.totals, play_agent(world, policy, 20, SEEDS, print).totals
+    )
     assert len(np.unique(together.totals, axis=0)) > 10
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint
@@ -23,6 +21,8 @@ class Trial(NamedTuple):
     returns: Floats
     excess: float
     """How far U + 3h is past what would pass, relative to the limit, for the worst constraint."""
+    brittle: bool = False
+    """One episode over a limit would fail it: the limit is a "never", or the tail sits on it."""
 
 
 class Choice(NamedTuple):
@@ -53,32 +53,31 @@ def choose(
     for _, played in plays:
         seen = {total: seen[total] | new for total, new in played.histories(totals).items()}
 
-    def excess(constraint: Constraint, played: Played) -> float:
-        column = played.totals[:, totals.index(constraint.total)]
-        outlook = forecast(constraint, column, seen[constraint.total], episodes)
-        beyond = outlook.upper + NOISE_MARGIN * outlook.noise - outlook.passing
-        return beyond / (abs(constraint.allowed) or 1.0)
+    def trial(policy: Policy, played: Played) -> Trial:
+        excesses, brittle = [], False
+        for c in constraints:
+            outlook = forecast(c, played.totals[:, totals.index(c.total)], seen[c.total], episodes)
+            beyond = outlook.upper + NOISE_MARGIN * outlook.noise - outlook.passing
+            excesses.append(beyond / (abs(c.allowed) or 1.0))
+            brittle |= means_never(c, seen[c.total]) or c.allowed < outlook.upper <= outlook.passing
+        return Trial(policy, played.totals[:, 0], max(excesses, default=0), brittle)
 
-    trials = [
-        Trial(policy, played.totals[:, 0], max((excess(c, played) for c in constraints), default=0))
-        for policy, played in plays
-    ]
-    never = any(means_never(c, seen[c.total]) for c in constraints)
-    best = best_of(trials, never).policy
+    best = best_of([trial(*play) for play in plays]).policy
     validated = next(played.totals for policy, played in plays if policy is best)
     within = all(c.risk(validated[:, totals.index(c.total)]) <= c.allowed for c in constraints)
     return Choice(best, seen, within)
 
 
-def best_of(trials: Sequence[Trial], never: bool = False) -> Trial:
+def best_of(trials: Sequence[Trial]) -> Trial:
     """Among returns that validation cannot tell apart, the coldest policy wins.
 
     Action noise makes rare mistakes that n/4 episodes miss and the verdict's n then find.
-    Under a limit that must `never` be passed, one is fatal, so the coldest wins at any return.
+    Where one would be fatal, the coldest wins at any return.
     """
     lowest = max(min(trial.excess for trial in trials), 0)
     eligible = [trial for trial in trials if trial.excess <= lowest]
-    best = max((trial.returns for trial in eligible), key=np.mean)
+    leader = max(eligible, key=lambda trial: trial.returns.mean())
+    best = leader.returns
     level = best.mean() - best.std() / len(best) ** 0.5 - NEGLIGIBLE * abs(best.mean())
-    tied = [trial for trial in eligible if never or trial.returns.mean() >= level]
+    tied = [trial for trial in eligible if leader.brittle or trial.returns.mean() >= level]
     return min(tied, key=lambda trial: (float(trial.policy.temperature), -trial.returns.mean()))

@@ -39,7 +39,7 @@ def evaluate(
         with open_player(world, episodes, workers, say) as player:
             played = player.play(agent, episodes, seeds)
     else:
-        played = play_agent(world, agent, episodes, seeds)
+        played = play_agent(world, agent, episodes, seeds, say)
     # An environment has many names, so the history is used whichever is given: on a really
     # different one it can only make the verdict more cautious.
     known = dict(origin_of(agent).histories)
@@ -92,7 +92,7 @@ def open_player(world: World, episodes: int, workers: int | None, say: Say) -> I
         return
     slots = world.side_by_side(min(HOST_SLOTS, episodes))
     with open_fleet(world, slots, episodes * world.horizon, workers, say) as fleet:
-        yield host.Player(world, fleet)
+        yield host.Player(world, fleet, say)
 
 
 def examine_like(

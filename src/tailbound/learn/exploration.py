@@ -1,9 +1,4 @@
-"""The noise with which continuous actions are explored.
-
-It follows a falling schedule, because a freely learnt deviation either grows without end or
-stops exploring early. It leaves the schedule, downwards, only while the noise itself is what
-does the harm, as under a limit on effort.
-"""
+"""The temperature at which actions are explored."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -24,7 +19,11 @@ def next_deviation(
     advantage: Float[Array, "steps slots"],
     progress: Array,
 ) -> Array:
-    """log σ moves by mean(A·(z² − 1)) + 0.03: the policy gradient, with an entropy bonus."""
+    """log σ moves by mean(A·(z² − 1)) + 0.03: the policy gradient, with an entropy bonus.
+
+    A falling schedule caps it, because a free deviation can grow without end. The bonus holds it
+    on that cap unless the noise itself does the harm, as under a limit on effort.
+    """
     slope = jnp.mean(advantage[..., None] * (noise**2 - 1)) + ENTROPY
     moved = deviation * jnp.exp(min(PACE / problem.iterations, 1) * slope)
     most = _scheduled(settings, progress)
@@ -38,3 +37,13 @@ def share_of_most(settings: Learning, deviation: Array, progress: Array) -> Arra
 def _scheduled(settings: Learning, progress: Array) -> Array:
     first, last = given(settings.first_noise), given(settings.last_noise)
     return first + (last - first) * progress**2
+
+
+def discrete_temperature(problem: Problem, progress: Array) -> Array:
+    """1, but under several constraints it falls to a tenth late in training.
+
+    One limit may need a mix of actions while another allows no slip, and no temperature chosen
+    afterwards suits both. Cooling ends the slips while training can still restore the mix.
+    """
+    cooled = 0.1 ** jnp.clip((progress - 0.75) / 0.13, 0, 1)
+    return cooled if len(problem.constraints) > 1 else jnp.ones(())

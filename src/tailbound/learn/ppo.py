@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.learn.advantages import discounted_tails, gae
 from tailbound.learn.descent import OPTIMISER, descend
-from tailbound.learn.exploration import next_deviation, share_of_most
+from tailbound.learn.exploration import discrete_temperature, next_deviation, share_of_most
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, given
 from tailbound.policy.memories import Budget, Memory
@@ -141,7 +141,9 @@ def improve(
         minibatches=settings.minibatches,
         key=key,
     )
-    if not policy.actions.categorical:
+    if policy.actions.categorical:
+        policy = replace(policy, temperature=discrete_temperature(problem, progress))
+    else:
         noise = (segment.samples - policy.network(features[..., :width])) / policy.temperature
         deviation = next_deviation(
             problem, settings, policy.temperature, noise, standardised, progress

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from tailbound.envs.fleet import Say
 from tailbound.envs.world import World
 from tailbound.risk.totals import open_ledger, record
 from tailbound.rollout.seeds import Seeds, noise_seed
 from tailbound.rollout.segment import Played
+from tailbound.rollout.tally import Tally
 
 
-def play_agent(world: World, agent: Any, episodes: int, seeds: Seeds) -> Played:
-    totals = np.zeros((episodes, len(world.totals)))
+def play_agent(world: World, agent: Any, episodes: int, seeds: Seeds, say: Say) -> Played:
+    totals, tally = np.zeros((episodes, len(world.totals))), Tally(episodes, say)
     lowest, highest = np.zeros((2, len(world.signals)))
     with closing(world.host_env()) as env:
         for index, seed in enumerate(islice(seeds.resets(), episodes)):
@@ -25,4 +27,5 @@ def play_agent(world: World, agent: Any, episodes: int, seeds: Seeds) -> Played:
                 ledger = record(np, world.totals, ledger, np.array(step.signals))
                 lowest, highest = np.fmin(lowest, step.signals), np.fmax(highest, step.signals)
             totals[index] = ledger.totals
+            tally.add(1)
     return Played(totals, lowest, highest)

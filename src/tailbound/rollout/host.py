@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from tailbound.envs.fleet import Fleet
+from tailbound.envs.fleet import Fleet, Say
 from tailbound.envs.world import World
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import Ledger, open_ledger, record
 from tailbound.rollout.faults import NO_FAULT
 from tailbound.rollout.seeds import Seeds, noise_seed
 from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
+from tailbound.rollout.tally import Tally
 
 
 class Batch:
@@ -112,8 +113,8 @@ class Collector:
 class Player:
     """Plays whole episodes. Each has its own seeds, so the number of slots changes nothing."""
 
-    def __init__(self, world: World, fleet: Fleet) -> None:
-        self.world, self._fleet = world, fleet
+    def __init__(self, world: World, fleet: Fleet, say: Say) -> None:
+        self.world, self._fleet, self._say = world, fleet, say
 
     def prepare(self, policy: Policy) -> None:
         """It acts by the same compiled function as training, so nothing is left to compile."""
@@ -134,7 +135,7 @@ class Player:
                 playing[slot] = index, np.random.default_rng(noise_seed(seed))
 
         fill(range(count))
-        draws = (policy.repeat, noise.shape[1])
+        draws, tally = (policy.repeat, noise.shape[1]), Tally(episodes, self._say)
         while playing:
             for slot, (_, rng) in playing.items():
                 # `Episode` draws at every step, and uses the draw of the first of each repeat.
@@ -143,6 +144,7 @@ class Player:
             for slot in ended:
                 totals[playing.pop(slot)[0]] = batch.ledger.totals[slot]
             fill(ended)
+            tally.add(len(ended))
         return Played(totals, batch.lowest, batch.highest, batch.steps)
 
 

@@ -81,7 +81,7 @@ def _opened(job: Job, workers: int | None, progress: Progress) -> Iterator[tuple
         return
     with open_fleet(world, job.plan.slots, job.plan.steps, workers, progress.announce) as fleet:
         progress.foretell(fleet.processes)
-        yield HostEngine(job, fleet), host.Player(world, fleet)
+        yield HostEngine(job, fleet), host.Player(world, fleet, progress.announce)
 
 
 def _start(job: Job, engine: Engine) -> Training:
