@@ -51,6 +51,20 @@ def test_a_methods_settings_are_flags_and_a_baseline_says_what_it_holds(capsys):
     assert "ppo-lag trains for mean(cost) <= 40" in capsys.readouterr().err
 
 
+def test_the_flags_for_ones_own_environment(capsys, tmp_path):
+    text = "import gymnasium, toys\ndef stop(row):\n    return row['steps'] < 512\n"
+    text += "def make(cost, cap=0):\n"
+    text += "    return toys.Scripted([{'cost': cost}], gymnasium.spaces.Box(-9, 9, (2,)))"
+    (tmp_path / "mine.py").write_text(text)
+    train = ["train", "mine.py:make", "--env-kwargs", '{"cost": 1, "cap": Infinity}']
+    train += ["--steps", "4096", "--constraint", "max(cost) <= 1", "--callback", "mine.py:stop"]
+    assert run([*train, "--action-bounds", "-1", "[2, 3]", "--workers", "1", "--out", "a"]) == 0
+    assert run([*train, "--init", "a", "--eval-env-kwargs", '{"cost": 2}', "--out", "b"]) == 3
+    second = tb.load("b")
+    assert (second.steps, second.policy.actions.high) == (512, (2, 3))
+    assert (second.config["init"], second.verdict.checks[0].estimate) == ("a", 2)
+
+
 def test_list(capsys):
     assert run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)

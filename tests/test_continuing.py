@@ -144,11 +144,11 @@ def test_a_policy_that_outlasts_the_estimate_is_not_cut_and_not_lost(tmp_path, m
     monkeypatch.setattr("tailbound.envs.host.ENDLESS", 1000)
     with pytest.raises(tb.InputError, match=r"horizon=N.*--init"):
         tb.train(Balance, LIMIT, out=tmp_path, **QUICK)
-    config, rows = json.loads((tmp_path / "config.json").read_text()), []
+    config = json.loads((tmp_path / "config.json").read_text())
     assert config["horizon"] < 20 and config["settings"]["learning"]["discount"] == 0.99
-    run = tb.train(Balance, LIMIT, init=tmp_path, horizon=50, callback=rows.append, **QUICK)
+    run = tb.train(Balance, LIMIT, init=tmp_path, horizon=50, **QUICK)
     assert run.verdict.mean_return == 50
-    assert next(row["return"] for row in rows if row["return"] > 0) > 10
+    assert run.policy.normaliser.count > 2 * 4096  # it has seen the steps of both runs
 
 
 def test_a_start_that_does_not_fit_is_refused(greedy):

@@ -170,6 +170,15 @@ def test_an_unusable_environment_is_refused_before_anything_is_written(env, told
     assert not any(tmp_path.iterdir())
 
 
+def test_nan_that_only_the_judged_policy_causes_is_an_error():
+    class Diverges(Endless):
+        def step(self, action):
+            return np.float32([np.nan if action == 7 else 0]), *super().step(action)[1:]
+
+    with pytest.raises(tb.InputError, match=r"At step 1 .* observation is nan"):
+        tb.evaluate(always(7), Diverges, horizon=3)
+
+
 def test_action_bounds_make_an_unbounded_box_usable():
     env = Scripted([{"cost": 0}], spaces.Box(-np.inf, np.inf, (1,)))
     policy = tb.train(env, action_bounds=(2, 3), **QUICK).policy

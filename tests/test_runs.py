@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -128,6 +129,10 @@ def test_a_file_cut_short_is_a_clear_error(copy, name):
 
 
 def test_an_altered_or_newer_run_is_a_clear_error(copy):
+    text = (copy / "verdict.json").read_text()
+    (copy / "verdict.json").write_text(re.sub('"status": "[a-z]*"', '"status": "fine"', text))
+    with pytest.raises(tb.InputError, match="not as it was written"):
+        tb.load(copy)
     data = (copy / "policy.safetensors").read_bytes()
     (copy / "policy.safetensors").write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
     with pytest.raises(tb.InputError, match="checksum"):

@@ -1,6 +1,8 @@
-"""Runs saved in format 1, which every later version must open. Never write them again."""
+"""Runs saved in each format, which every later version must open. Never write them again."""
 
+import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +10,13 @@ import pytest
 
 import tailbound as tb
 
-SAVED = Path(__file__).parent / "data" / "format-1"
-ACTIONS = json.loads((SAVED / "actions.json").read_text())
+DATA = Path(__file__).parent / "data"
+ACTIONS = {
+    f"{file.parent.name}/{name}": actions
+    for file in sorted(DATA.glob("format-*/actions.json"))
+    for name, actions in json.loads(file.read_text()).items()
+}
+SMALL = {"algo": tb.TailPPO(learning=tb.Learning(width=4)), "steps": 4096, "episodes": 40}
 
 
 def actions_of(policy):
@@ -20,8 +27,33 @@ def actions_of(policy):
 
 @pytest.mark.parametrize("name", ACTIONS)
 def test_a_saved_run_opens_whole_and_acts_as_it_did(name):
-    run = tb.load(SAVED / name)
-    result = json.loads((SAVED / name / "verdict.json").read_text())
+    run = tb.load(DATA / name)
+    result = json.loads((DATA / name / "verdict.json").read_text())
     assert (run.verdict.status, run.verdict.episodes) == (result["status"], result["episodes"])
     assert run.verdict.mean_return == pytest.approx(result["mean_return"])
     assert actions_of(run.policy) == ACTIONS[name]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_command_of_a_finished_run_still_gives_its_verdict(version, tmp_path):
+    folder = shutil.copytree(DATA / f"format-{version}" / "tail-ppo", tmp_path / "run")
+    run = tb.train("gamble", "mean(cost) <= 20", out=folder, **SMALL)
+    assert run.to_json() == tb.load(folder).to_json()
+    with pytest.raises(tb.InputError, match="its steps is 4096"):
+        tb.train("gamble", "mean(cost) <= 20", out=folder, **SMALL | {"steps": None})
+    config = json.loads((folder / "config.json").read_text())
+    config["horizon"] = config.get("asked", {})["horizon"] = 10
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(tb.InputError, match="its horizon is 10, not 20"):
+        tb.train("gamble", "mean(cost) <= 20", out=folder, **SMALL)
+
+
+def test_an_unfinished_run_of_format_1_goes_on_with_its_own_settings(tmp_path):
+    folder, rows = shutil.copytree(DATA / "format-1" / "unfinished", tmp_path / "run"), []
+    run = tb.train(
+        "Pendulum-v1", "mean(return) >= -2000", out=folder, callback=rows.append, **SMALL
+    )
+    assert (run.verdict.status, run.steps, len(rows)) == ("met", 4096, 8)
+    assert run.config["settings"]["learning"]["passes"] == 4
+    header, *lines = csv.reader((folder / "metrics.csv").read_text().splitlines())
+    assert [len(line) for line in lines] == [len(header)] * 16

@@ -75,6 +75,15 @@ def test_a_setting_that_a_worker_would_miss_keeps_it_in_one_process(capsys, monk
     assert "plays differently in another" in capsys.readouterr().err
 
 
+def test_so_does_a_setting_that_no_trial_shows(capsys, monkeypatch):
+    monkeypatch.setattr("tailbound.envs.fleet.processes_for", lambda *_: 2)
+    costs(Dice, None)
+    assert "in 2 processes" in capsys.readouterr().err
+    monkeypatch.setattr(Dice, "rare_fine", 100)
+    costs(Dice, None)
+    assert "in one process, as Dice.rare_fine differs" in capsys.readouterr().err
+
+
 class FailsInAWorker(Dice):
     def __init__(self, parent, how):
         super().__init__()

@@ -61,15 +61,16 @@ class Dice(gym.Env):
 
     observation_space = gym.spaces.Box(0, 1, (1,))
     action_space = gym.spaces.Discrete(2)
-    scale = 1.0
+    scale, rare_fine = 1.0, 1
 
     def __init__(self, generator="seeded"):
         self.generator, self.closed = generator, False
-        self.private = np.random.default_rng(0 if generator == "constant" else None)
+        if generator in ("constant", "entropy"):
+            self.private = np.random.default_rng(0 if generator == "constant" else None)
 
     def draw(self):
         streams = {"seeded": self.np_random, "numpy": np.random, "python": random}
-        return streams.get(self.generator, self.private).random()
+        return (streams.get(self.generator) or self.private).random()
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

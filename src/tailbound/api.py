@@ -33,9 +33,10 @@ from tailbound.risk.check import Check
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.runs import loop
+from tailbound.runs.files import digest_of
 from tailbound.runs.folder import Folder, claim
 from tailbound.runs.interrupts import unwinding_on_signals
-from tailbound.runs.job import Job
+from tailbound.runs.job import Job, Parent
 from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, default_steps
 from tailbound.runs.progress import Progress, announce, in_words
 from tailbound.runs.saved import Run, load_policy, load_run
@@ -130,7 +131,7 @@ def train(
     source, constraints = _posed(env, env_kwargs, constraint)
     totals, held_out = totals_of(constraints), None
     if parent is not None and action_bounds is None:
-        world = judging.examine_like(parent.interface, source, totals, sizes.horizon)
+        world = judging.examine_like(parent.policy.interface, source, totals, sizes.horizon)
     else:
         world = examine(source, totals, sizes.horizon, action_bounds)
     if eval_env is not None or eval_env_kwargs is not None:
@@ -254,10 +255,13 @@ def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
     return Path(out)
 
 
-def _parent(init: Any) -> Policy:
+def _parent(init: Any) -> Parent:
     """Also from a run that cannot be finished, so that its training is not lost."""
-    unfinished = isinstance(init, str | PathLike) and Folder(Path(init)).latest_policy()
-    return unfinished or _our_policy(init, "start a run")
+    if isinstance(init, str | PathLike):
+        policy = Folder(Path(init)).latest_policy() or _our_policy(init, "start a run")
+        return Parent(policy, str(Path(init)))
+    policy = _our_policy(init, "start a run")
+    return Parent(policy, digest_of(policy))
 
 
 def _our_policy(policy: Any, purpose: str) -> Policy:

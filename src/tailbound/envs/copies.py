@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.host import HostEnv, Recipe
+from tailbound.envs.insides import Insides, insides_of
 from tailbound.envs.trial import random_steps, same, trace
 
 
@@ -29,29 +30,45 @@ class Kind(Enum):
     ONLY = "cannot be copied faithfully"
 
     @property
-    def independent(self) -> bool:
-        return self in (Kind.SEEDED, Kind.FIXED, Kind.UNSEEDED)
+    def trains_side_by_side(self) -> bool:
+        return self.judged_side_by_side or self is Kind.UNSEEDED
+
+    @property
+    def judged_side_by_side(self) -> bool:
+        """Only where seeds have shown that the copies are independent."""
+        return self in (Kind.SEEDED, Kind.FIXED)
+
+
+class Sample(NamedTuple):
+    """What a new copy plays from seed 0, and what it then holds."""
+
+    trace: NDArray[np.float64]
+    insides: Insides
 
 
 class Copies(NamedTuple):
     kind: Kind
-    trace: NDArray[np.float64] | None = None
-    """What any true copy plays from seed 0, if they all play the same."""
+    sample: Sample | None = None
+    """What all true copies have in common, if they play the same."""
+
+
+def sample_of(env: HostEnv, actions: Actions, seed: int = 0) -> Sample:
+    return Sample(trace(random_steps(env, actions, seed)), insides_of(env.env))
 
 
 def compare_copies(recipe: Recipe, actions: Actions) -> Copies:
-    def play(env: HostEnv, seed: int = 0) -> NDArray[np.float64]:
-        return trace(random_steps(env, actions, seed))
-
     with closing(HostEnv(recipe)) as one:
-        first, again = play(one), play(one)
+        first, again = sample_of(one, actions), sample_of(one, actions)
         with closing(HostEnv(recipe)) as other:
-            alike = same(first, play(other))
-            if not same(first, again):
+            second = sample_of(other, actions)
+            alike = same(first.trace, second.trace)
+            if not same(first.trace, again.trace):
                 return Copies(Kind.LOCKSTEP if alike else Kind.UNSEEDED)
             pairs = zip(random_steps(one, actions, 0), random_steps(other, actions, 1), strict=True)
-            if not same(first, trace(mine for mine, _ in pairs)):
+            if not same(first.trace, trace(mine for mine, _ in pairs)):
                 return Copies(Kind.SHARED)
-            if not alike:
-                return Copies(Kind.UNSEEDED)
-            return Copies(Kind.FIXED if same(first, play(other, 1)) else Kind.SEEDED, first)
+            reseeded = sample_of(other, actions, seed=1)
+    if not alike or first.insides.shared_with(reseeded.insides).generators:
+        return Copies(Kind.UNSEEDED)
+    kind = Kind.FIXED if same(first.trace, reseeded.trace) else Kind.SEEDED
+    return Copies(kind, Sample(first.trace, first.insides.shared_with(second.insides)))

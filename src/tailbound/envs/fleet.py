@@ -4,9 +4,10 @@ A slot's episodes follow from its seeds and actions alone, so the number of proc
 depends on the clock and the machine, never changes a result.
 """
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import cloudpickle
@@ -24,7 +25,7 @@ Say = Callable[[str], None]
 SECONDS_IN_A_SHARE = 0.0005
 """A process needs this much to do between two messages, or the messages cost what it saves."""
 SECONDS_WORTH_STARTING = 10
-SECONDS_TO_CLOSE = 1
+SECONDS_TO_CLOSE, SECONDS_TO_CLOSE_IF_INTERRUPTED = 30, 1
 
 
 class Fleet:
@@ -76,27 +77,29 @@ def open_fleet(
     wanted = processes or processes_for(world.seconds_per_step, slots, steps, loky.cpu_count())
     wanted = min(wanted, slots)
     workers: list[Worker] = []
-    with ExitStack() as stack:
-        stack.callback(_dismiss, workers)
+    try:
         if wanted > 1:
             if obstacle := _hire(world, workers, wanted - 1, vouched=processes is not None):
                 _dismiss(workers)
                 say(f"stepping in one process, as {obstacle}")
             else:
                 say(f"stepping {slots} copies in {wanted} processes")
-        yield Fleet(slots, stack.enter_context(closing(Group(world.recipe))), workers)
+        with closing(Group(world.recipe)) as group:
+            yield Fleet(slots, group, workers)
+    finally:
+        _dismiss(workers)
 
 
 def _hire(world: World, workers: list[Worker], count: int, vouched: bool) -> str | None:
     """Add to `workers`, or say what stands in the way.
 
     A worker lacks whatever the user's script has changed in a module, so it must show that its
-    copy plays as ours does. Otherwise the verdict would be on another environment.
+    copy is the same as ours. Otherwise the verdict would be on another environment.
     """
     name, copies = world.source.name, world.copies
-    if not copies.kind.independent:
+    if not copies.kind.trains_side_by_side:
         return f"{name} {copies.kind.value}."
-    if copies.trace is None and not vouched:
+    if copies.sample is None and not vouched:
         return (
             f"{name} {copies.kind.value}, and so we cannot confirm that another process makes "
             "the same environment. If it does, give workers=N, or --workers N."
@@ -107,23 +110,29 @@ def _hire(world: World, workers: list[Worker], count: int, vouched: bool) -> str
             workers.append(Worker())
         for worker in workers:
             worker.ask("open", world.source.file, recipe, world.actions)
-        traces = [worker.answer() for worker in workers]
+        samples = [worker.answer() for worker in workers]
     except Exception as error:
         return (
             f"another cannot make {name} ({type(error).__name__}: {error}). "
             "Define it in a file, and name it as file.py:name."
         )
-    if copies.trace is not None and not all(same(copies.trace, trace) for trace in traces):
-        return (
-            f"{name} plays differently in another. "
-            "Give its constructor whatever your script now sets elsewhere."
-        )
+    if copies.sample is None:
+        return None
+    fix = "Give its constructor whatever your script now sets elsewhere"
+    for sample in samples:
+        if not same(copies.sample.trace, sample.trace):
+            return f"{name} plays differently in another. {fix}."
+        if not vouched and (value := copies.sample.insides.first_difference(sample.insides)):
+            return f"{value} differs in another. {fix}, or give workers=N if that does not matter."
     return None
 
 
 def _dismiss(workers: list[Worker]) -> None:
     for worker in workers:
         worker.dismiss()
-    deadline = time.monotonic() + SECONDS_TO_CLOSE
+    interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+    deadline = time.monotonic() + (
+        SECONDS_TO_CLOSE_IF_INTERRUPTED if interrupted else SECONDS_TO_CLOSE
+    )
     while workers:
         workers.pop().wait(deadline - time.monotonic())

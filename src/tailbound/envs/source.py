@@ -144,12 +144,18 @@ def _from_value(name: str, value: Any, kwargs: dict[str, Any]) -> Source:
     if source := _as_compiled(name, first):
         return source
     horizon = _horizon_of(name, first)
+    if _is_held_by(value, _core(first)):  # as in `lambda: env`, which makes nothing
+        return _from_object(name, first)
     close(first)
-    second = make()
-    if _core(first) is _core(second):  # as from `lambda: env`, which makes nothing
-        return _from_object(name, second)
-    close(second)
     return Source(name, make, horizon=horizon)
+
+
+def _is_held_by(factory: Any, core: Any) -> bool:
+    if not inspect.isfunction(factory):
+        return False
+    held = inspect.getclosurevars(factory)
+    values = [*held.nonlocals.values(), *held.globals.values(), *(factory.__defaults__ or ())]
+    return any(_core(value) is core for value in values)
 
 
 def _as_compiled(name: str, env: Any) -> Source | None:

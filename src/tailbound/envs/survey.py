@@ -52,7 +52,8 @@ class Survey:
             "actions": self.actions,
             "horizon": f"{self.horizon:,} steps, {self.horizon_is}",
             "speed": f"{self.steps_per_second:,.0f} steps a second{speed}",
-            "seeds": f"it {kind.value}" + ("" if kind.independent else "; one copy will be used"),
+            "seeds": f"it {kind.value}"
+            + ("" if kind.judged_side_by_side else "; it is judged on one copy"),
             "episodes": f"{self.episodes:,} of random actions, of {_span(*self.lengths)} steps",
         }
         rows = [["signal", "in a step", "steps", "sum", *BESIDE_THE_SUM]] + [

@@ -3,9 +3,11 @@
 import math
 import re
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +43,7 @@ def survey(world: World, episodes: int | None, seed: int) -> Survey:
     lengths = [episode.length for episode in played]
     unusable = {name: why for episode in played for name, why in episode.unusable.items()}
     names = dict.fromkeys(n for episode in played for n in episode.signals if n not in unusable)
+    costed = replace(world, recipe=world.recipe._replace(signals=("return", "cost")))
     return Survey(
         env=world.source.name,
         observations=spaces[0],
@@ -50,7 +53,7 @@ def survey(world: World, episodes: int | None, seed: int) -> Survey:
         horizon_is=_horizon_is(world),
         steps_per_second=speed,
         compiled=world.source.compiled is not None,
-        seeds=world.copies.kind.name.lower(),
+        seeds=(costed if "cost" in names else world).copies.kind.name.lower(),
         episodes=len(played),
         lengths=(min(lengths), float(np.mean(lengths)), max(lengths)),
         signals={name: _summary(name, played) for name in list(names)[:MOST_SIGNALS]},
@@ -83,10 +86,9 @@ def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, f
             continue
         elif not re.fullmatch(SIGNAL, name):
             yield name, "a constraint cannot spell this key; use letters, digits and _"
-        elif isinstance(value, list | tuple) or np.ndim(value):
-            shown = {f"[{index}]": entry for index, entry in enumerate(value[:MOST_ENTRIES])}
-            if np.ndim(value[0] if len(value) else 0) == 0:
-                yield from _entries(shown, name)
+        elif isinstance(value, list | tuple | deque) or np.ndim(value):
+            entries = enumerate(islice(value, MOST_ENTRIES))
+            yield from _entries({f"[{i}]": x for i, x in entries if np.isscalar(x)}, name)
         elif np.asarray(value).dtype.kind not in "biuf":
             yield name, "not a number"
         else:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from tailbound.envs.actions import Actions
 from tailbound.envs.host import HostEnv, HostStep, never_ends
 from tailbound.envs.signals import names_in, never_reported
-from tailbound.errors import did_you_mean
 
 TRIAL_EPISODES = 10
 ENOUGH_STEPS = 2_000
@@ -30,12 +29,13 @@ class Trial(NamedTuple):
 
 
 def random_steps(
-    env: HostEnv, actions: Actions, seed: int
+    env: HostEnv, actions: Actions, seed: int, reseed: bool = True
 ) -> Iterator[tuple[NDArray[np.float32], HostStep]]:
     """Endless episodes, each step with its flat observation. The actions are always the same."""
     rng = np.random.default_rng(0)
-    for episode_seed in count(seed * MOST_STEPS):
-        env.require_finite(env.observations.flatten(env.reset(episode_seed % 2**31)))
+    for episode in count():
+        episode_seed = (seed * MOST_STEPS + episode) % 2**31 if reseed or not episode else None
+        env.require_finite(env.observations.flatten(env.reset(episode_seed)))
         ended = False
         while not ended:
             step = env.step(actions.random(rng))
@@ -56,7 +56,8 @@ def try_out(env: HostEnv, actions: Actions) -> Trial:
     """Play until every signal has been reported and the horizon is known."""
     missing, seen = set(env.signals), set[str]()
     lengths, truncated, began, taken = list[int](), False, time.perf_counter(), 0
-    for taken, (_, step) in enumerate(islice(random_steps(env, actions, 0), MOST_STEPS), 1):
+    steps = islice(random_steps(env, actions, 0, reseed=False), MOST_STEPS)
+    for taken, (_, step) in enumerate(steps, 1):
         missing -= {s for s, x in zip(env.signals, step.signals, strict=True) if not math.isnan(x)}
         seen |= names_in(step.info)
         if step.ended:
@@ -64,8 +65,7 @@ def try_out(env: HostEnv, actions: Actions) -> Trial:
             truncated |= not step.terminated
         enough = taken >= ENOUGH_STEPS
         if missing:
-            # A signal may be reported only at rare steps, but a near miss is a typing mistake.
-            if len(lengths) >= TRIAL_EPISODES and (enough or did_you_mean(min(missing), seen)):
+            if enough and len(lengths) >= TRIAL_EPISODES:  # it may be reported at rare steps only
                 break
         elif taken >= TRACE_STEPS and (
             env.horizon or len(lengths) >= (1 if enough else TRIAL_EPISODES)
@@ -77,7 +77,7 @@ def try_out(env: HostEnv, actions: Actions) -> Trial:
         raise never_ends(MOST_STEPS)
     speed = (time.perf_counter() - began) / taken
     bounded = bool(env.horizon) or truncated or _always_as_long(env, actions, lengths)
-    return Trial(env.horizon or max(lengths), bounded, speed)
+    return Trial(env.horizon or max(lengths[:TRIAL_EPISODES]), bounded, speed)
 
 
 def _always_as_long(env: HostEnv, actions: Actions, lengths: list[int]) -> bool:

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import cloudpickle
+import psutil
 
 from tailbound.envs.actions import Actions
+from tailbound.envs.copies import Sample, sample_of
 from tailbound.envs.group import Group
 from tailbound.envs.host import HostEnv
-from tailbound.envs.trial import random_steps, trace
 from tailbound.envs.user_file import import_file
 from tailbound.errors import InputError
 
@@ -74,10 +75,15 @@ class Worker:
                 stream.close()
 
     def wait(self, seconds: float) -> None:
-        with suppress(subprocess.TimeoutExpired):
+        """Past that time it is killed, with any simulators that it has not yet closed."""
+        try:
             self._process.wait(seconds)
-        self._process.kill()
-        self._process.wait()
+        except subprocess.TimeoutExpired:
+            worker = psutil.Process(self._process.pid)
+            for process in (*worker.children(recursive=True), worker):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self._process.wait()
 
 
 def serve(answers: IO[bytes]) -> None:
@@ -98,13 +104,13 @@ def serve(answers: IO[bytes]) -> None:
                 _write(answers, (value, None))
 
 
-def _open(file: Path | None, pickled_recipe: bytes, actions: Actions) -> tuple[Group, Any]:
-    """Also gives a trace, by which the parent sees whether this is the same environment."""
+def _open(file: Path | None, pickled_recipe: bytes, actions: Actions) -> tuple[Group, Sample]:
+    """Also gives a sample, by which the parent sees whether this is the same environment."""
     if file:
         import_file(file)
     recipe = pickle.loads(pickled_recipe)
     with closing(HostEnv(recipe)) as env:
-        return Group(recipe), trace(random_steps(env, actions, 0))
+        return Group(recipe), sample_of(env, actions)
 
 
 def _pickled(error: Exception) -> bytes:

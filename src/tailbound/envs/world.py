@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.compiled import check_compiled
-from tailbound.envs.copies import Copies, Kind, compare_copies
+from tailbound.envs.copies import Copies, Kind, compare_copies, sample_of
 from tailbound.envs.generators import draws_globally
 from tailbound.envs.host import HostEnv, Recipe
 from tailbound.envs.observations import Observations
@@ -48,9 +48,20 @@ class World:
         """Found only when asked for, since some simulators can be open only once at a time."""
         return Copies(Kind.ONLY) if self.source.only else compare_copies(self.recipe, self.actions)
 
-    def side_by_side(self, wanted: int) -> int:
-        """How many of `wanted` copies may play independent episodes at once."""
-        return wanted if wanted == 1 or self.source.compiled or self.copies.kind.independent else 1
+    def slots_to_train(self, wanted: int) -> int:
+        alone = wanted > 1 and not self.source.compiled and not self.copies.kind.trains_side_by_side
+        return 1 if alone else wanted
+
+    def slots_to_judge(self, wanted: int) -> int:
+        alone = wanted > 1 and not self.source.compiled and not self.copies.kind.judged_side_by_side
+        return 1 if alone else wanted
+
+    def require_slots(self, slots: int) -> None:
+        if self.slots_to_train(slots) < slots and self.copies.kind is not Kind.LOCKSTEP:
+            raise InputError(
+                f"{self.source.name} {self.copies.kind.value}, so num_envs can only be 1, not "
+                f"{slots}. For more, give a class or a function that makes separate ones."
+            )
 
     def host_env(self) -> HostEnv:
         return HostEnv(self.recipe)
@@ -92,8 +103,9 @@ def _declared_horizon(source: Source) -> int | None:
 
 
 def _copy_is_true(source: Source, recipe: Recipe, actions: Actions) -> bool:
-    traces = []
-    for make in (source.make, source.lent(source.suspect).make):
-        with closing(HostEnv(recipe._replace(make=make))) as env:
-            traces.append(trace(random_steps(env, actions, 0)))
-    return same(*traces)
+    with closing(HostEnv(recipe)) as env:
+        copied = sample_of(env, actions)
+    original = sample_of(HostEnv(recipe._replace(make=lambda: source.suspect)), actions)
+    return same(original.trace, copied.trace) and not original.insides.first_difference(
+        copied.insides
+    )

@@ -59,13 +59,20 @@ def choose(
             outlook = forecast(c, played.totals[:, totals.index(c.total)], seen[c.total], episodes)
             beyond = outlook.upper + NOISE_MARGIN * outlook.noise - outlook.passing
             excesses.append(beyond / (abs(c.allowed) or 1.0))
-            brittle |= means_never(c, seen[c.total]) or c.allowed < outlook.upper <= outlook.passing
+            brittle |= (
+                _one_slip_away(c, seen[c.total]) or c.allowed < outlook.upper <= outlook.passing
+            )
         return Trial(policy, played.totals[:, 0], max(excesses, default=0), brittle)
 
     best = best_of([trial(*play) for play in plays]).policy
     validated = next(played.totals for policy, played in plays if policy is best)
     within = all(c.risk(validated[:, totals.index(c.total)]) <= c.allowed for c in constraints)
     return Choice(best, seen, within)
+
+
+def _one_slip_away(constraint: Constraint, history: History) -> bool:
+    near = history.recent_worst(constraint.sign) + history.step > constraint.threshold
+    return near and means_never(constraint, history)
 
 
 def best_of(trials: Sequence[Trial]) -> Trial:

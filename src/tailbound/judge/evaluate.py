@@ -86,11 +86,15 @@ def _trained_on(origin: Origin, source: Source) -> bool:
 
 
 @contextmanager
-def open_player(world: World, episodes: int, workers: int | None, say: Say) -> Iterator[Player]:
+def open_player(
+    world: World, episodes: int, workers: int | None, say: Say, most_slots: int = HOST_SLOTS
+) -> Iterator[Player]:
     if world.source.compiled:
         yield compiled.Player(world.source.compiled, world)
         return
-    slots = world.side_by_side(min(HOST_SLOTS, episodes))
+    wanted = min(most_slots, episodes)
+    if (slots := world.slots_to_judge(wanted)) < wanted:
+        say(f"judging on one copy, as {world.source.name} {world.copies.kind.value}.")
     with open_fleet(world, slots, episodes * world.horizon, workers, say) as fleet:
         yield host.Player(world, fleet, say)
 

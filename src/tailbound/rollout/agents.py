@@ -22,6 +22,7 @@ def play_agent(world: World, agent: Any, episodes: int, seeds: Seeds, say: Say) 
             episode = agent.episode(noise_seed(seed)) if hasattr(agent, "episode") else None
             ledger, previous, ended = open_ledger(np, world.totals), (env.reset(seed),), False
             while not ended:
+                env.require_finite(world.observations.flatten(previous[0]))
                 step = env.step(agent(previous[0]) if episode is None else episode.act(*previous))
                 previous, ended = (step.observation, step.info, step.reward), step.ended
                 ledger = record(np, world.totals, ledger, np.array(step.signals))

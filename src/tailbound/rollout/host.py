@@ -120,7 +120,7 @@ class Player:
         """It acts by the same compiled function as training, so nothing is left to compile."""
 
     def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Played:
-        count = self.world.side_by_side(self._fleet.size)
+        count = self.world.slots_to_judge(self._fleet.size)
         batch = Batch(self.world, policy, self._fleet, count)
         waiting = enumerate(islice(seeds.resets(), episodes))
         totals = np.zeros((episodes, len(self.world.totals)))

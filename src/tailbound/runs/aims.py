@@ -16,11 +16,18 @@ WAIT_UNTIL = 0.75
 NOISE_MARGIN = 3
 STEERING = 0.01
 """How closely the multiplier can hold a risk: 1% of the limit, or a tenth of the totals' spread."""
+STEERING_SEVERAL = 0.03
+"""Multipliers disturb each other, and a candidate must keep every limit at once."""
 FEWEST_EPISODES = 30
 
 
 def aim(
-    constraint: Constraint, totals: Floats, history: History, episodes: int, progress: float
+    constraint: Constraint,
+    totals: Floats,
+    history: History,
+    episodes: int,
+    progress: float,
+    among: int = 1,
 ) -> tuple[float, bool]:
     """The limit to aim at, and whether the tail sits exactly on it, from the latest `totals`.
 
@@ -40,7 +47,8 @@ def aim(
     outlook = forecast(constraint, totals, history, episodes)
     margin = outlook.upper - outlook.risk + NOISE_MARGIN * outlook.noise
     scores = constraint.scores(constraint.losses(totals))
-    margin = max(margin, min(STEERING * abs(limit), 10 * STEERING * float(scores.std())))
+    steering = STEERING if among == 1 else STEERING_SEVERAL
+    margin = max(margin, steering * min(abs(limit), 10 * float(scores.std())))
     if constraint.counts_episodes or history.never_negative(constraint.sign):
         margin = min(margin, max(0.75 * limit, 0))  # a risk of zero is met only by doing nothing
     return limit - margin, False

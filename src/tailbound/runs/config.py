@@ -64,4 +64,5 @@ def _asked(saved: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
     # Format 1 kept only the outcome, in which steps are rounded to whole rounds.
     rounding = max(config["steps"] / config["plan"]["rounds"] for config in (saved, wanted))
     alike = abs(saved["steps"] - wanted["steps"]) <= rounding
-    return {"steps": wanted["asked"].get("steps") if alike else saved["steps"]}
+    steps = wanted["asked"].get("steps") if alike else saved["steps"]
+    return {"steps": steps, "horizon": saved["horizon"], "repeat": saved["plan"]["repeat"]}

@@ -36,7 +36,10 @@ class Folder:
         self.path = path
 
     def job(self, wanted: Job) -> Job:
-        return wanted.as_begun(load_config(self.path))
+        try:
+            return wanted.as_begun(load_config(self.path))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise damaged(self.path / CONFIG, error) from None
 
     def finished(self) -> Run | None:
         return load_run(self.path) if (self.path / VERDICT).exists() else None
@@ -71,6 +74,8 @@ class Folder:
         """Of a run that has a checkpoint and no verdict."""
         if (self.path / VERDICT).exists() or not (self.path / CHECKPOINT).exists():
             return None
+        if "policy" not in read_tree(self.path / CHECKPOINT)[1]:
+            raise InputError(f"To start from {self.path}, first continue it for a moment.")
         return load_policy(self.path / CHECKPOINT, under="snapshots.average.")
 
     def finish(self, run: Run) -> Run:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailbound.algos.method import Method
 from tailbound.envs.tasks import Task
@@ -13,8 +13,13 @@ from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.config import flattened
-from tailbound.runs.files import digest_of
 from tailbound.runs.plan import Plan, Sizes, make_plan
+
+
+class Parent(NamedTuple):
+    policy: Policy
+    name: str
+    """Its path, which still names an unfinished run that has gone on since; or else a digest."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Job:
     plan: Plan
     seed: int
     deterministic: bool
-    parent: Policy | None
+    parent: Parent | None
     asked: dict[str, Any]
     """The sizes and settings that were given, as opposed to worked out."""
 
@@ -41,23 +46,27 @@ class Job:
         sizes: Sizes,
         seed: int,
         deterministic: bool,
-        parent: Policy | None,
+        parent: Parent | None,
     ) -> "Job":
         given = {**sizes._asdict(), **flattened(_settings(method))}
         asked = {name: value for name, value in given.items() if value is not None}
         if parent is not None:
-            if (parent.observations, parent.actions) != (world.observations, world.actions):
+            if (parent.policy.observations, parent.policy.actions) != (
+                world.observations,
+                world.actions,
+            ):
                 raise InputError(
                     f"The policy of init was trained with other spaces or action_bounds than "
                     f"{world.source.name} has here. Give the same ones, or leave out init."
                 )
-            sizes = sizes._replace(repeat=sizes.repeat or parent.repeat)
+            sizes = sizes._replace(repeat=sizes.repeat or parent.policy.repeat)
         plan = make_plan(world, constraints, sizes)
         job = cls(world, held_out, constraints, method, plan, seed, deterministic, parent, asked)
         return replace(job, method=method.filled(job.problem))
 
     def as_begun(self, config: dict[str, Any]) -> "Job":
         """With what was worked out when the run began, whatever would be worked out today."""
+        self.world.require_slots(config["plan"]["slots"])
         return replace(
             self,
             world=replace(self.world, horizon=config["horizon"]),
@@ -81,7 +90,7 @@ class Job:
             width=(world.source.task or Task).width,
             bounded=world.bounded,
             cheap_steps=world.source.compiled is not None,
-            parent=self.parent,
+            parent=self.parent.policy if self.parent else None,
         )
 
     @property
@@ -102,7 +111,7 @@ class Job:
             "constraints": [str(constraint) for constraint in self.constraints],
             "algo": self.method.name,
             "settings": _settings(self.method),
-            "init": self.parent and digest_of(self.parent),
+            "init": self.parent and self.parent.name,
             "seed": self.seed,
             "deterministic": self.deterministic,
             "steps": self.plan.steps,

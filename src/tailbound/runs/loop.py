@@ -67,7 +67,9 @@ def run(
         choice = pick(job, snapshots, training.experience, player, say)
         if job.held_out:
             stack.close()
-            player = stack.enter_context(open_player(job.held_out, job.plan.episodes, workers, say))
+            player = stack.enter_context(
+                open_player(job.held_out, job.plan.episodes, workers, say, job.plan.slots)
+            )
         policy, verdict = put_to_test(job, choice, training.experience, player, say)
     steps = int(training.rounds) * job.plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
@@ -176,9 +178,17 @@ def _aims(job: Job, experience: Experience, progress: float) -> Aims:
     fresh = max(int(FRESH_SHARE * experience.seen), FEWEST_EPISODES)
     latest = experience.latest(min(job.plan.episodes, fresh))
     histories = experience.histories(job.world)
+    constraints, episodes = job.problem.constraints, job.plan.episodes
     pairs = [
-        aim(c, latest[:, job.problem.column(c)], histories[c.total], job.plan.episodes, progress)
-        for c in job.problem.constraints
+        aim(
+            c,
+            latest[:, job.problem.column(c)],
+            histories[c.total],
+            episodes,
+            progress,
+            len(constraints),
+        )
+        for c in constraints
     ]
     arrays: Any = np.array([p[0] for p in pairs], np.float32), np.array([p[1] for p in pairs], bool)
     return Aims(*arrays)

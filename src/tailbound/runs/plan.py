@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tailbound.envs.world import World
-from tailbound.errors import InputError
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import WorstShare
 
@@ -124,12 +123,8 @@ def _batch(world: World, decisions: float, horizon: float, num_envs: int | None)
         slots = max(size // _power_of_two(horizon, 32, 64), 16)
     while size * world.observations.size > NUMBERS_IN_A_BATCH:
         slots, size = max(slots // 2, 1), size // 2
-    if world.source.only and num_envs not in (None, 1):
-        raise InputError(
-            f"{world.source.name} {world.copies.kind.value}, so num_envs can only be 1. "
-            "For more, give its class, or a function that makes one."
-        )
-    slots = num_envs or world.side_by_side(slots)
+    slots = num_envs or world.slots_to_train(slots)
+    world.require_slots(slots)
     return slots, max(size // slots, 16)
 
 

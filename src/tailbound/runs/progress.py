@@ -53,8 +53,9 @@ class Progress:
             f"{job.method.name}: {plan.steps:,} steps, then {plan.episodes:,} episodes to judge."
         )
         world = job.world
-        if "num_envs" not in job.asked and world.side_by_side(2) == 1:
-            self.announce(f"using one copy, as {world.source.name} {world.copies.kind.value}.")
+        if job.asked.get("num_envs") != 1 and world.slots_to_judge(2) == 1:
+            use = "using" if plan.slots == 1 else "judging on"
+            self.announce(f"{use} one copy, as {world.source.name} {world.copies.kind.value}.")
         if not world.bounded:
             self.announce("no time limit was seen; if episodes can go on for ever, give a horizon.")
         if out is not None:

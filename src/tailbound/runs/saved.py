@@ -16,6 +16,7 @@ from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
 from tailbound.runs.files import (
     damaged,
+    digest_of,
     fill_tree,
     read_tree,
     require_known_format,
@@ -46,7 +47,8 @@ class Run:
 
 
 def save_run(path: Path, run: Run) -> None:
-    save_tree(path / POLICY, run.policy, {"policy": describe(run.policy)})
+    header = {"policy": describe(run.policy), "verdict": _seal(run.verdict)}
+    save_tree(path / POLICY, run.policy, header)
     text = io.StringIO()
     columns = (column.tolist() for column in run.verdict.totals.values())
     csv.writer(text).writerows([list(run.verdict.totals), *zip(*columns, strict=True)])
@@ -71,7 +73,15 @@ def load_run(path: Path) -> Run:
         steps, seconds = result["steps"], result["seconds"]
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
+    if read_tree(path / POLICY)[1].get("verdict", _seal(verdict)) != _seal(verdict):
+        raise damaged(path, f"{VERDICT} or {EPISODES} is not as it was written")
     return Run(load_policy(path / POLICY), verdict, config, steps, seconds, path)
+
+
+def _seal(verdict: Verdict) -> str:
+    """Of the values and not the bytes, so that an editor's line ends make no difference."""
+    checks = [[check.constraint, check.status, check.estimate] for check in verdict.checks]
+    return digest_of({**verdict.totals, " checks": np.array(json.dumps(checks))})
 
 
 def load_config(path: Path) -> dict[str, Any]:

@@ -1,0 +1,98 @@
+"""The plain values and random generators that an environment holds, by name.
+
+A short trial cannot show a setting or a generator that only a rare event uses, and rare events
+are what a verdict is about. So copies are also compared by their insides.
+"""
+
+import copy
+import hashlib
+import random
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+DEPTH, MOST_ITEMS = 3, 200
+GENERATORS = np.random.Generator | np.random.RandomState | random.Random
+
+
+class Insides(NamedTuple):
+    """Digests."""
+
+    values: dict[str, str]
+    generators: dict[str, str]
+
+    def first_difference(self, other: "Insides") -> str | None:
+        """The name of a value of ours that `other` lacks, or holds with other contents."""
+        return next((n for n, v in self.values.items() if other.values.get(n) != v), None)
+
+    def shared_with(self, other: "Insides") -> "Insides":
+        """Without what differs between two true copies, such as the time at which each was made."""
+        return Insides(*(dict(a.items() & b.items()) for a, b in zip(self, other, strict=True)))
+
+
+def insides_of(env: Any) -> Insides:
+    found = Insides({}, {})
+    for owner, members in _namespaces(env):
+        for name, value in _leaves(owner, members, DEPTH):
+            kind = found.generators if isinstance(value, GENERATORS) else found.values
+            kind[name] = _digest(value)
+    return found
+
+
+def _namespaces(env: Any) -> Iterator[tuple[str, Any]]:
+    """Of each wrapper and the core: the object, its classes, their modules, and any of the
+    user's own modules that those import.
+    """
+    while env is not None:
+        yield f"{type(env).__name__}()", getattr(env, "__dict__", {})
+        for kind in type(env).__mro__:
+            if _is_foreign(module := sys.modules.get(kind.__module__)):
+                yield kind.__qualname__, dict(vars(kind))
+                used = [value for value in vars(module).values() if _is_users(value)]
+                yield from ((each.__name__, vars(each)) for each in (module, *used))
+        env = getattr(env, "__dict__", {}).get("env")
+
+
+def _is_foreign(module: Any) -> bool:
+    """A script's own module is left out, since a worker is sent whatever it needs of it."""
+    known = {"__main__", "gymnasium", "numpy", "jax", "tailbound", *sys.stdlib_module_names}
+    return isinstance(module, ModuleType) and module.__name__.partition(".")[0] not in known
+
+
+def _is_users(module: Any) -> bool:
+    return _is_foreign(module) and "-packages" not in str(vars(module).get("__file__", "-packages"))
+
+
+def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, random.SystemRandom):
+        return  # it has no state
+    if isinstance(value, int | float | str | np.generic | GENERATORS):
+        yield name, value
+    elif isinstance(value, np.ndarray):
+        if value.dtype != object:
+            yield name, value
+    elif depth >= 0:
+        for key, part in _parts(value, top=depth == DEPTH):
+            yield from _leaves(f"{name}.{key}", part, depth - 1)
+
+
+def _parts(value: Any, top: bool) -> list[tuple[Any, Any]]:
+    if isinstance(value, list | tuple):
+        return list(enumerate(value[:MOST_ITEMS]))
+    if not isinstance(value, dict):
+        opaque = callable(value) or isinstance(value, ModuleType | gymnasium.Space | gymnasium.Env)
+        value = {} if opaque else getattr(value, "__dict__", {})
+    items = islice(value.items(), None if top else MOST_ITEMS)
+    return [(k, v) for k, v in items if isinstance(k, str | int) and not str(k).startswith("__")]
+
+
+def _digest(value: Any) -> str:
+    if isinstance(value, GENERATORS):
+        value = copy.deepcopy(value).random()  # the next draw stands for the state
+    data = value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
+    return hashlib.sha256(data).hexdigest()
