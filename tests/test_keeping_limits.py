@@ -36,7 +36,7 @@ class Engine:
 
 
 def verdict(limits, unit=1.0, **options):
-    return tb.train(Engine(unit), limits, steps=600_000, quiet=True, **options).verdict
+    return tb.train(Engine(unit), limits, quiet=True, **options).verdict
 
 
 # Stopping at the third rise in heat, the second switch is on for Σ P(Binomial(t, ½) < 3) steps.
