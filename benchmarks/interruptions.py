@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["kill", "ctrl-c"])
     parts, rng = parser.parse_args().parts, random.Random(0)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # children inherit an ignored one
-    for task, length in ((COMPILED, 22), (GYMNASIUM, 22), (["point-goal"], 36)):
+    for task, length in ((COMPILED, 20), (GYMNASIUM, 20), (["point-goal"], 36)):
         if "kill" in parts and task != ["point-goal"]:
             with tempfile.TemporaryDirectory() as scratch:
                 print(f"{task[0]}: {kill(task, Path(scratch), rng)}", flush=True)

@@ -61,8 +61,8 @@ def test_a_killed_compiled_run_ends_bit_for_bit_as_an_unbroken_one(tmp_path):
     assert 0 < checkpoint(tmp_path / "cut")["rounds"] < 3
     continued = tb.train("gamble", out=tmp_path / "cut", **QUICK)
     assert same_arrays(checkpoint(continued.path), checkpoint(whole.path))
-    assert same_arrays(continued.policy, whole.policy)
-    assert same_arrays(continued.verdict.totals, whole.verdict.totals)
+    for name in ("policy.safetensors", "episodes.csv"):
+        assert (continued.path / name).read_bytes() == (whole.path / name).read_bytes()
     assert len((continued.path / "metrics.csv").read_text().splitlines()) == 1 + 8
 
 

@@ -51,9 +51,9 @@ def save_tree(path: Path, tree: Any, header: dict[str, Any]) -> None:
     # safetensors writes raw memory, so a transposed view would be saved wrongly.
     arrays = {name: np.asarray(_plain(leaf), order="C") for name, leaf in _named_leaves(tree)}
     text = json.dumps({"format": FORMAT, **header})
-    write_atomically(
-        path, safetensors.numpy.save(arrays, {"tailbound": text, "sha256": _digest(text, arrays)})
-    )
+    # An array, because entries of metadata come in a random order, and equal runs would differ.
+    arrays["sha256"] = np.frombuffer(bytes.fromhex(_digest(text, arrays)), np.uint8)
+    write_atomically(path, safetensors.numpy.save(arrays, {"tailbound": text}))
 
 
 def digest_of(tree: Any) -> str:
@@ -67,14 +67,12 @@ def read_tree(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
             metadata = file.metadata()
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         header = json.loads(metadata["tailbound"])
-        found, intact = (
-            header["format"],
-            metadata["sha256"] == _digest(metadata["tailbound"], arrays),
-        )
+        found = header["format"]
+        checksum = metadata["sha256"] if found == 1 else arrays.pop("sha256").tobytes().hex()
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
     require_known_format(path, found)
-    if not intact:
+    if checksum != _digest(metadata["tailbound"], arrays):
         raise damaged(path, "its checksum does not match")
     return arrays, header
 
