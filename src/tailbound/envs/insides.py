@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from itertools import islice
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import gymnasium
 import numpy as np
@@ -58,7 +58,7 @@ def _namespaces(env: Any) -> Iterator[tuple[str, Any]]:
         env = getattr(env, "__dict__", {}).get("env")
 
 
-def _is_foreign(module: Any) -> bool:
+def _is_foreign(module: Any) -> TypeGuard[ModuleType]:
     """A script's own module is left out, since a worker is sent whatever it needs of it."""
     known = {"__main__", "gymnasium", "numpy", "jax", "tailbound", *sys.stdlib_module_names}
     return isinstance(module, ModuleType) and module.__name__.partition(".")[0] not in known
