@@ -17,7 +17,7 @@ from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.rollout import compiled
 from tailbound.runs.job import Job
-from tailbound.runs.plan import make_plan
+from tailbound.runs.plan import Sizes
 
 STEPS, OUTCOMES = 4, 16
 LEVELS = np.linspace(0.1, 0.9, 9)
@@ -50,9 +50,8 @@ def exact_quantiles(uniform_steps, action=None):
 def trained(method):
     env, constraints = chain(), parse_all("mean(cost) <= 100")
     world = examine(resolve(env), totals_of(constraints))
-    job = Job.of(
-        world, constraints, method, make_plan(world, constraints, 600_000, 64, 1, 1), 0, False
-    )
+    sizes = Sizes(steps=600_000, num_envs=64, repeat=1, episodes=1)
+    job = Job.of(world, None, constraints, method, sizes, 0, False, None)
     method, problem, aims = job.method, job.problem, Aims(jnp.array([100.0]), jnp.array([False]))
 
     def uniform(state):
