@@ -13,10 +13,10 @@ from tailbound.envs.host import HostEnv, Recipe
 class Stepped(NamedTuple):
     """The outcome of one action in each of some slots."""
 
-    observations: Float[NDArray[np.float32], "slots size"]
-    signals: Float[NDArray[np.float64], "slots repeat signals"]
+    observations: Float[np.ndarray, "slots size"]
+    signals: Float[np.ndarray, "slots repeat signals"]
     """NaN where one was not reported, and after the end of an episode."""
-    ended: Bool[NDArray[np.bool], " slots"]
+    ended: Bool[np.ndarray, " slots"]
 
 
 class Group:

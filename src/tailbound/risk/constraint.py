@@ -97,7 +97,7 @@ class Constraint:
         match self.measure:
             case Mean():
                 return f"mean({name})"
-            case WorstShare(share) if share <= 0.5:
+            case WorstShare(share) if share <= 0.5 and complement(complement(share)) == share:
                 return f"cvar({name}, {number(complement(share))})"
             case WorstShare(share):
                 return f"cvar({name}, worst={percent(share)})"

@@ -46,9 +46,9 @@ class Harvest(NamedTuple):
 class Played(NamedTuple):
     """Whole episodes, in the order of their seeds."""
 
-    totals: Float[NDArray[np.float64], "episodes totals"]
-    lowest: Float[NDArray[np.float64], " signals"]
-    highest: Float[NDArray[np.float64], " signals"]
+    totals: Float[np.ndarray, "episodes totals"]
+    lowest: Float[np.ndarray, " signals"]
+    highest: Float[np.ndarray, " signals"]
     steps: int = 0
     """How many it took, where that is counted: in batches of Gymnasium environments."""
 
