@@ -83,6 +83,13 @@ def test_global_generators_follow_the_seed_and_are_left_as_they_were(generator):
     np.testing.assert_array_equal(first, costs(partial(Dice, generator)))
 
 
+@pytest.mark.parametrize(("body", "kind"), [("rng.random()", "unseeded"), ("1", "seeded")])
+def test_a_scripts_generator_counts_only_if_its_environment_uses_it(body, kind):
+    script = {"__name__": "__main__", "Dice": Dice, "rng": np.random.default_rng(0)}
+    exec(f"class Mine(Dice):\n    def accident(self):\n        return {body}", script)
+    assert tb.check(script["Mine"], episodes=1).seeds == kind
+
+
 def test_a_factory_that_gives_one_object_is_treated_as_that_object():
     env = Dice()
     np.testing.assert_array_equal(costs(lambda: env), costs(Dice))

@@ -6,6 +6,7 @@ are what a verdict is about. So copies are also compared by their insides.
 
 import copy
 import hashlib
+import inspect
 import random
 import sys
 from collections.abc import Iterator
@@ -55,11 +56,18 @@ def _namespaces(env: Any) -> Iterator[tuple[str, Any]]:
                 yield kind.__qualname__, dict(vars(kind))
                 used = [value for value in vars(module).values() if _is_users(value)]
                 yield from ((each.__name__, vars(each)) for each in (module, *used))
+            elif kind.__module__ == "__main__":
+                yield kind.__name__, dict(vars(kind)) | _globals_used_by(kind)
         env = getattr(env, "__dict__", {}).get("env")
 
 
+def _globals_used_by(kind: type) -> dict[str, Any]:
+    """The rest of a script's globals have nothing to do with its environment."""
+    methods = filter(inspect.isfunction, vars(kind).values())
+    return {n: m.__globals__[n] for m in methods for n in m.__code__.co_names if n in m.__globals__}
+
+
 def _is_foreign(module: Any) -> TypeGuard[ModuleType]:
-    """A script's own module is left out, since a worker is sent whatever it needs of it."""
     known = {"__main__", "gymnasium", "numpy", "jax", "tailbound", *sys.stdlib_module_names}
     return isinstance(module, ModuleType) and module.__name__.partition(".")[0] not in known
 
