@@ -24,7 +24,7 @@ from tailbound.runs.files import (
     write_json,
 )
 from tailbound.runs.job import Job
-from tailbound.runs.saved import CONFIG, VERDICT, Run, load_config, load_policy, load_run, save_run
+from tailbound.runs.saved import CONFIG, VERDICT, Run, load_config, load_run, policy_from, save_run
 
 CHECKPOINT, METRICS, LOCK = "checkpoint.safetensors", "metrics.csv", ".lock"
 PACKAGES = ("tailbound", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "gymnasium")
@@ -74,9 +74,11 @@ class Folder:
         """Of a run that has a checkpoint and no verdict."""
         if (self.path / VERDICT).exists() or not (self.path / CHECKPOINT).exists():
             return None
-        if "policy" not in read_tree(self.path / CHECKPOINT)[1]:
+        arrays, header = read_tree(self.path / CHECKPOINT)
+        if "policy" not in header:
             raise InputError(f"To start from {self.path}, first continue it for a moment.")
-        return load_policy(self.path / CHECKPOINT, under="snapshots.average.")
+        latest = {name.removeprefix("snapshots.average."): a for name, a in arrays.items()}
+        return policy_from(self.path / CHECKPOINT, latest, header)
 
     def finish(self, run: Run) -> Run:
         save_run(self.path, run)

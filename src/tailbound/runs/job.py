@@ -66,10 +66,12 @@ class Job:
 
     def as_begun(self, config: dict[str, Any]) -> "Job":
         """With what was worked out when the run began, whatever would be worked out today."""
-        self.world.require_slots(config["plan"]["slots"])
+        world, horizon = self.world, config["horizon"]
+        world.require_slots(config["plan"]["slots"])
         return replace(
             self,
-            world=replace(self.world, horizon=config["horizon"]),
+            # A new world would compare its copies all over again.
+            world=world if horizon == world.horizon else replace(world, horizon=horizon),
             method=_with_values(self.method, config["settings"]),
             plan=Plan(**config["plan"]),
         )

@@ -73,9 +73,10 @@ def load_run(path: Path) -> Run:
         steps, seconds = result["steps"], result["seconds"]
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
-    if read_tree(path / POLICY)[1].get("verdict", _seal(verdict)) != _seal(verdict):
+    arrays, header = read_tree(path / POLICY)
+    if "verdict" in header and header["verdict"] != _seal(verdict):  # format 1 has no seal
         raise damaged(path, f"{VERDICT} or {EPISODES} is not as it was written")
-    return Run(load_policy(path / POLICY), verdict, config, steps, seconds, path)
+    return Run(policy_from(path / POLICY, arrays, header), verdict, config, steps, seconds, path)
 
 
 def _seal(verdict: Verdict) -> str:
@@ -98,10 +99,13 @@ def load_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def load_policy(path: Path, under: str = "") -> Policy:
-    arrays, header = read_tree(path)
+def load_policy(path: Path) -> Policy:
+    return policy_from(path, *read_tree(path))
+
+
+def policy_from(path: Path, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Policy:
     try:
         like = skeleton(header["policy"])
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path, f"it describes no policy: {error}") from None
-    return fill_tree(path, like, {name.removeprefix(under): a for name, a in arrays.items()})
+    return fill_tree(path, like, arrays)
