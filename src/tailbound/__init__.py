@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Solution,
         Step,
         Survey,
+        Sweep,
         TailPPO,
         Verdict,
         check,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
         export,
         load,
         solve,
+        sweep,
         tabular,
         train,
     )
@@ -51,6 +53,7 @@ __all__ = [
     "Solution",
     "Step",
     "Survey",
+    "Sweep",
     "TailPPO",
     "Verdict",
     "check",
@@ -58,6 +61,7 @@ __all__ = [
     "export",
     "load",
     "solve",
+    "sweep",
     "tabular",
     "train",
 ]

@@ -1,7 +1,6 @@
 """The public functions."""
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,11 +13,11 @@ from tailbound.algos import PPO, RAC, Method, PPOLag, RACPaper, TailPPO
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
 from tailbound.envs.matrices import tabular
-from tailbound.envs.source import Source, resolve
+from tailbound.envs.source import resolve
 from tailbound.envs.survey import Survey
 from tailbound.envs.surveying import survey
 from tailbound.envs.world import examine
-from tailbound.errors import InputError
+from tailbound.errors import InputError, require
 from tailbound.exact import solve as exact
 from tailbound.exact.linear import require_linear
 from tailbound.exact.solution import Solution
@@ -27,19 +26,21 @@ from tailbound.judge import evaluate as judging
 from tailbound.judge.verdict import Verdict
 from tailbound.learn.cost_critics import Critics
 from tailbound.learn.settings import Learning
-from tailbound.limits import require_sizes
+from tailbound.limits import RUNS, require_sizes
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import Constraint, totals_of
+from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse_all
-from tailbound.runs import loop
-from tailbound.runs.files import digest_of
-from tailbound.runs.folder import Folder, claim
-from tailbound.runs.interrupts import unwinding_on_signals
-from tailbound.runs.job import Job, Parent
+from tailbound.runs.board import require_tensorboard
+from tailbound.runs.loop import Callback
 from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, default_steps
-from tailbound.runs.progress import Progress, announce, in_words
-from tailbound.runs.saved import Run, load_policy, load_run
+from tailbound.runs.progress import announce, in_words
+from tailbound.runs.request import Constraints, Request, posed, task_constraints
+from tailbound.runs.saved import Run, load_policy, load_run, our_policy
+from tailbound.runs.training import carry_out
+from tailbound.sweeps import sweep as sweeping
+from tailbound.sweeps.study import read as read_study
+from tailbound.sweeps.sweep import Sweep
 
 __all__ = [
     "PPO",
@@ -55,6 +56,7 @@ __all__ = [
     "Solution",
     "Step",
     "Survey",
+    "Sweep",
     "TailPPO",
     "Verdict",
     "check",
@@ -62,11 +64,11 @@ __all__ = [
     "export",
     "load",
     "solve",
+    "sweep",
     "tabular",
     "train",
 ]
 
-Constraints = str | Sequence[str] | None
 AnyPath = str | PathLike[str]
 
 
@@ -90,7 +92,8 @@ def train(
     action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
     deterministic: bool = False,
     resume: bool = False,
-    callback: loop.Callback | None = None,
+    callback: Callback | None = None,
+    tensorboard: bool = False,
     quiet: bool = False,
 ) -> Run:
     """Train for the highest mean return under `constraint`, and judge the policy that results.
@@ -119,44 +122,68 @@ def train(
         deterministic: Ship only a policy that draws nothing.
         resume: Vouch that your own environment is unchanged since it was used in `out`.
         callback: Gets each row of metrics. If it returns False, training stops and is judged.
+        tensorboard: Also write the metrics for TensorBoard, in the run's folder.
         quiet: Print no progress.
     """
-    given = Sizes(steps, horizon, num_envs, repeat, episodes)
-    require_sizes(seed, workers=workers, **given._asdict())
-    sizes = Sizes._make(size and int(size) for size in given)
+    require_sizes(workers=workers)
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function of a row of metrics, not {callback!r}.")
-    method = algos.resolve(algo)
-    parent = None if init is None else _parent(init)
-    source, constraints = _posed(env, env_kwargs, constraint)
-    totals, held_out = totals_of(constraints), None
-    if parent is not None and action_bounds is None:
-        world = judging.examine_like(parent.policy.interface, source, totals, sizes.horizon)
-    else:
-        world = examine(source, totals, sizes.horizon, action_bounds)
-    if eval_env is not None or eval_env_kwargs is not None:
-        other = resolve(env if eval_env is None else eval_env, eval_env_kwargs)
-        held_out = judging.examine_like(world, other, totals, sizes.horizon)
-    job = Job.of(
-        world, held_out, constraints, method, sizes, int(seed), bool(deterministic), parent
+    if tensorboard:
+        require_tensorboard()
+        if out is None:
+            raise InputError("tensorboard=True writes in the run's folder. Give one: out=...")
+    request = Request(
+        env,
+        constraint,
+        algos.resolve(algo),
+        Sizes(steps, horizon, num_envs, repeat, episodes),
+        seed,
+        env_kwargs=env_kwargs,
+        eval_env=eval_env,
+        eval_env_kwargs=eval_env_kwargs,
+        init=init,
+        action_bounds=action_bounds,
+        deterministic=deterministic,
     )
-    with (
-        unwinding_on_signals(),
-        claim(None if out is None else Path(out), job.config(), resume) as folder,
-    ):
-        if finished := folder.finished():
-            announce(f"{out} holds this run, finished.", quiet)
-            return finished
-        job = folder.job(job)
-        progress = Progress(job, quiet)
-        progress.introduce(out)
-        try:
-            return loop.run(job, folder, progress, callback, workers)
-        except KeyboardInterrupt as interrupt:
-            if out is not None:
-                flags = f"--out {shlex.quote(str(out))}" + " --resume" * job.config()["own_env"]
-                interrupt.add_note(f"the same command continues this run, given {flags}")
-            raise
+    return carry_out(
+        request.job(),
+        None if out is None else Path(out),
+        resume=resume,
+        workers=workers,
+        callback=callback,
+        tensorboard=tensorboard,
+        quiet=quiet,
+    )
+
+
+def sweep(
+    study: AnyPath | Mapping[str, Any],
+    out: AnyPath,
+    *,
+    on: sweeping.On = "local",
+    workers: int | None = None,
+    address: str | None = None,
+    resume: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Sweep:
+    """Train every run of a study that `out` does not yet hold. A run that fails stops no other.
+
+    Args:
+        study: A TOML file, or a mapping with the same keys: `envs`, `algos`, `constraints`,
+            `seeds`, and any other argument of `train` or setting of a method.
+        out: The sweep's folder. It gets a folder for each run, and `results.csv`.
+        on: This machine's cores, Ray, or Slurm.
+        workers: Runs at a time. By default one for each core, or as many as a cluster gives.
+        address: Of a Ray cluster. Without one, Ray gets a private instance on this machine.
+        resume: Vouch that your own environments are unchanged since they were used in `out`.
+        dry_run: Check everything and see how each run stands, but train and write nothing.
+        quiet: Print no progress.
+    """
+    require("workers", workers, 1, RUNS, whole=True)
+    plan = read_study(study)
+    launch = None if dry_run else sweeping.launcher(plan, on, workers, address)
+    return sweeping.run(plan, Path(out), launch, resume, partial(announce, quiet=quiet))
 
 
 def check(
@@ -217,7 +244,7 @@ def evaluate(
     origin = judging.origin_of(agent)
     source = judging.source_for(origin, env, env_kwargs)
     if written is None:
-        written = parse_all(origin.constraints) if origin.env else _task_constraints(source)
+        written = parse_all(origin.constraints) if origin.env else task_constraints(source)
     world = judging.world_for(agent, source, written, horizon)
     steps = default_steps(world) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
     episodes = episodes or default_episodes(world, written, steps)
@@ -243,7 +270,7 @@ def solve(
         horizon: End every episode after this many steps.
     """
     require_sizes(horizon=horizon)
-    source, constraints = _posed(env, env_kwargs, constraint)
+    source, constraints = posed(env, env_kwargs, constraint)
     require_linear(constraints)
     require_tables(source)
     return exact.solve(examine(source, totals_of(constraints), horizon), constraints)
@@ -251,24 +278,8 @@ def solve(
 
 def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
     """Write the whole policy as one ONNX graph, which needs only onnxruntime."""
-    write_onnx(_our_policy(policy, "be exported"), Path(out))
+    write_onnx(our_policy(policy, "be exported"), Path(out))
     return Path(out)
-
-
-def _parent(init: Any) -> Parent:
-    """Also from a run that cannot be finished, so that its training is not lost."""
-    if isinstance(init, str | PathLike):
-        policy = Folder(Path(init)).latest_policy() or _our_policy(init, "start a run")
-        return Parent(policy, str(Path(init)))
-    policy = _our_policy(init, "start a run")
-    return Parent(policy, digest_of(policy))
-
-
-def _our_policy(policy: Any, purpose: str) -> Policy:
-    agent = _agent(policy)
-    if not isinstance(agent, Policy):
-        raise InputError(f"Only a policy that tailbound trained can {purpose}. Give its run.")
-    return agent
 
 
 def _agent(policy: Any) -> Any:
@@ -284,16 +295,3 @@ def _agent(policy: Any) -> Any:
             f"{policy!r} is not a policy. Give a run, or a function of the observation."
         )
     return policy
-
-
-def _posed(
-    env: Any, env_kwargs: Mapping[str, Any] | None, constraint: Constraints
-) -> tuple[Source, tuple[Constraint, ...]]:
-    """The text is parsed first, so that a typing mistake does not wait for a slow environment."""
-    written = None if constraint is None else parse_all(constraint)
-    source = resolve(env, env_kwargs)
-    return source, _task_constraints(source) if written is None else written
-
-
-def _task_constraints(source: Source) -> tuple[Constraint, ...]:
-    return parse_all(source.task.constraint) if source.task else ()

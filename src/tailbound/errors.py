@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,9 +12,9 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command line exits with 2."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence, with a leading space, that names the nearest known word if one is near."""
-    near = get_close_matches(word.lower(), list(known), n=1)
+    near = get_close_matches(word.lower(), list(known), n=1, cutoff=cutoff)
     return f" Did you mean {near[0]!r}?" if near else ""
 
 
@@ -25,3 +26,11 @@ def require(name: str, value: Any, low: float, high: float = math.inf, whole: bo
     if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
         span = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}.")
+
+
+def require_extra(package: str, extra: str) -> None:
+    if find_spec(package) is None:
+        raise InputError(
+            f"This needs {package}. Install the extra: pip install '.[{extra}]' in tailbound's "
+            f"folder, or pip install {package}."
+        )

@@ -16,6 +16,9 @@ OBSERVATION_SIZE = 2**17
 ACTION_SIZE = 2**14
 """The policy's outputs: one for each entry of a Box, and one for each value of a discrete entry."""
 CONSTRAINTS = 16
+RUNS = 100_000
+"""Of a sweep."""
+SWEEP_FILE_BYTES = 10**7
 
 
 def require_sizes(seed: int = 0, **sizes: int | None) -> None:

@@ -42,7 +42,7 @@ class PPOLag:
     learning: Learning = Learning()
 
     def __post_init__(self) -> None:
-        if self.multiplier not in GAINS:
+        if self.multiplier not in tuple(GAINS):
             raise InputError(f"multiplier must be 'plain' or 'pid', not {self.multiplier!r}.")
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:

@@ -1,38 +1,20 @@
-"""The commands. Each dataclass is its command's flags, and its docstrings are the help."""
+"""The commands on one run. A dataclass is a command's flags, and its docstrings are the help."""
 
-import argparse
 import re
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-import jax
-import platformdirs
 import tyro
 from tyro.conf import Positional
 
 from tailbound import algos, api
-from tailbound.cli.flags import Bounds, Constraints, Count, Env, Json, bounds, function, json_object
+from tailbound.cli.flags import Bounds, Constraints, Count, Env, Json, bounds, json_object
+from tailbound.cli.outcome import STATUSES, Outcome
 from tailbound.envs import tasks
-
-STATUSES = {
-    "met": 0,
-    "unconstrained": 0,
-    "violated": 3,
-    "undecided": 4,
-    "optimal": 0,
-    "impossible": 3,
-}
-CACHE_BYTES = 2**29
-
-
-class Outcome(NamedTuple):
-    text: str
-    data: dict[str, Any]
-    status: int = 0
+from tailbound.envs.user_file import function_named
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +59,8 @@ class Train:
     """Vouch that your own environment is unchanged since it was used in this folder."""
     callback: Annotated[str | None, tyro.conf.arg(metavar="FILE.py:NAME")] = None
     """A function that gets each row of metrics, and may return False to end training."""
+    tensorboard: bool = False
+    """Also write the metrics for TensorBoard, in the run's folder."""
     quiet: bool = False
     """Print no progress."""
     json: bool = False
@@ -103,7 +87,8 @@ class Train:
             action_bounds=bounds(self.action_bounds),
             deterministic=self.deterministic,
             resume=self.resume,
-            callback=function(self.callback),
+            callback=function_named(self.callback),
+            tensorboard=self.tensorboard,
             quiet=self.quiet,
         )
         data = {**run.to_json(), "out": str(run.path)}
@@ -240,39 +225,6 @@ class List:
             for title, rows in data.items()
         )
         return Outcome("\n\n".join(sections), data)
-
-
-def parse(name: str, arguments: Sequence[str]) -> Train | Check | Evaluate | Solve | Export | List:
-    others = {"check": Check, "evaluate": Evaluate, "solve": Solve, "export": Export, "list": List}
-    flags: Any = _with_settings(arguments) if name == "train" else others[name]
-    options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
-    return tyro.cli(flags, prog=f"tailbound {name}", args=arguments, config=options)
-
-
-def use_disk_cache() -> None:
-    """Per user, because JAX runs what it finds there. JAX_COMPILATION_CACHE_DIR moves it."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update(
-            "jax_compilation_cache_dir", str(platformdirs.user_cache_path("tailbound"))
-        )
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-
-
-def _with_settings(arguments: Sequence[str]) -> type:
-    """`Train`, with the chosen method's settings as further flags."""
-    peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    peek.add_argument("--algo", nargs="?", default=Train.algo, const=Train.algo)
-    method = algos.resolve(peek.parse_known_args(arguments)[0].algo)
-    fields = [("settings", type(method), method)]
-    return make_dataclass(
-        "Train",
-        fields,
-        bases=(Train,),
-        namespace={"__doc__": Train.__doc__},
-        frozen=True,
-        kw_only=True,
-    )
 
 
 def _new_folder(env: str) -> Path:

@@ -1,12 +1,10 @@
 """Flag types that several commands share."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
-from tailbound.envs.user_file import defined_in
 from tailbound.errors import InputError
 
 
@@ -52,12 +50,3 @@ def bounds(texts: tuple[str, str] | None) -> tuple[Any, Any] | None:
         raise InputError(
             f"--action-bounds takes two numbers, or lists as in 0 '[40, 20]', not {texts}."
         ) from None
-
-
-def function(text: str | None) -> Any:
-    if text is None:
-        return None
-    file, _, name = text.rpartition(":")
-    if not file.endswith(".py"):
-        raise InputError(f"Name a function as path/to/file.py:name, not {text!r}.")
-    return defined_in(Path(file).expanduser(), name)

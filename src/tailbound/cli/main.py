@@ -18,6 +18,8 @@ COMMANDS = {
     "evaluate": "judge a run or an exported file on fresh episodes",
     "solve": "find the exact optimum of a tabular task",
     "export": "write a run's policy as an ONNX file",
+    "sweep": "train many runs from one file, here or on a cluster",
+    "report": "write one HTML page on a run, several, or a sweep",
     "list": "show the built-in tasks and the methods",
 }
 HELP = "\n".join(
@@ -71,10 +73,11 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
             f"Unknown command {name!r}.{did_you_mean(name, COMMANDS)} "
             f"The commands are {', '.join(COMMANDS)}."
         )
-    from tailbound.cli import commands  # here, so that --help does not wait for JAX
+    from tailbound.cli.parsing import parse  # here, so that --help does not wait for JAX
+    from tailbound.runs.cache import use_disk_cache
 
-    command = commands.parse(name, arguments)
-    commands.use_disk_cache()
+    command = parse(name, arguments)
+    use_disk_cache()
     with redirect_stdout(sys.stderr):  # an environment that prints must not spoil --json
         outcome = command.run()
     print(json.dumps(outcome.data, allow_nan=False) if command.json else outcome.text)

@@ -1,13 +1,12 @@
 """Writing an ONNX file, and playing one. Both need the extra `onnx`."""
 
 import json
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tailbound.errors import InputError
+from tailbound.errors import InputError, require_extra
 from tailbound.policy.description import skeleton
 from tailbound.policy.episode import Episode
 from tailbound.policy.policy import Policy
@@ -15,7 +14,7 @@ from tailbound.runs.files import damaged, require_known_format, write_atomically
 
 
 def write_onnx(policy: Policy, path: Path) -> None:
-    _require_extra("onnx")
+    require_extra("onnx", "onnx")
     from tailbound.deploy.model import build_model
 
     data = build_model(policy).SerializeToString()
@@ -36,7 +35,7 @@ class Exported:
     """An exported policy, run by onnxruntime, so that the deployed file itself can be judged."""
 
     def __init__(self, path: Path) -> None:
-        _require_extra("onnxruntime")
+        require_extra("onnxruntime", "onnx")
         import onnxruntime
 
         try:
@@ -56,11 +55,3 @@ class Exported:
         feed = {"observation": observation, "signals": signals, "memory": memory, "noise": noise}
         outputs: Any = self._session.run(None, {name: row[None] for name, row in feed.items()})
         return outputs[0][0], outputs[1][0]
-
-
-def _require_extra(package: str) -> None:
-    if find_spec(package) is None:
-        raise InputError(
-            f"ONNX files need {package}. Install the extra: pip install '.[onnx]' in tailbound's "
-            "folder, or pip install onnx onnxruntime."
-        )

@@ -18,7 +18,7 @@ from tailbound.envs import tasks
 from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.host import close
-from tailbound.envs.user_file import defined_in
+from tailbound.envs.user_file import defined_in, split_name
 from tailbound.errors import InputError, did_you_mean
 
 NOT_SAVED = "<not saved: "
@@ -90,10 +90,8 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> Source:
     if name in tasks.NAMES:
         task = tasks.load(name)
         return replace(_from_value(name, task.make, kwargs), task=task, own=False)
-    file, _, attribute = name.rpartition(":")
-    if file.endswith(".py"):
-        path = Path(file).expanduser()
-        return replace(_from_value(name, defined_in(path, attribute), kwargs), file=path.resolve())
+    if parts := split_name(name):
+        return replace(_from_value(name, defined_in(*parts), kwargs), file=parts[0].resolve())
     if name.endswith(".py"):
         raise InputError(f"Say which class or function in the file to use, as in {name}:MyEnv.")
     return _from_id(name, kwargs)

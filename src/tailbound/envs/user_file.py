@@ -9,6 +9,20 @@ from typing import Any
 from tailbound.errors import InputError
 
 
+def split_name(text: str) -> tuple[Path, str] | None:
+    """The two parts of `path/to/file.py:name`, if the text has that form."""
+    file, _, name = text.rpartition(":")
+    return (Path(file).expanduser(), name) if file.endswith(".py") else None
+
+
+def function_named(text: str | None) -> Any:
+    if text is None:
+        return None
+    if not ((parts := split_name(text)) and callable(function := defined_in(*parts))):
+        raise InputError(f"Name a function as path/to/file.py:name, not {text!r}.")
+    return function
+
+
 def defined_in(path: Path, name: str) -> Any:
     module = import_file(path)
     if not hasattr(module, name):

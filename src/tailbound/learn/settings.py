@@ -48,6 +48,8 @@ class Learning:
                 require(field.name, value, 0, 1)
             elif field.name != "linear_policy":
                 require(field.name, value, 1e-9, 10)
+            elif value not in (True, False):
+                raise InputError(f"linear_policy must be true or false, not {value!r}.")
 
     @property
     def hidden(self) -> tuple[int, int]:

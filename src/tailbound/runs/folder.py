@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from tailbound.errors import InputError
 from tailbound.policy.description import describe
 from tailbound.policy.policy import Policy
+from tailbound.runs.board import Board
 from tailbound.runs.config import differences
 from tailbound.runs.files import (
     FORMAT,
@@ -24,9 +25,19 @@ from tailbound.runs.files import (
     write_json,
 )
 from tailbound.runs.job import Job
-from tailbound.runs.saved import CONFIG, VERDICT, Run, load_config, load_run, policy_from, save_run
+from tailbound.runs.saved import (
+    CONFIG,
+    METRICS,
+    VERDICT,
+    Run,
+    load_config,
+    load_metrics,
+    load_run,
+    policy_from,
+    save_run,
+)
 
-CHECKPOINT, METRICS, LOCK = "checkpoint.safetensors", "metrics.csv", ".lock"
+CHECKPOINT, BOARD, LOCK = "checkpoint.safetensors", "tensorboard", ".lock"
 PACKAGES = ("tailbound", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "gymnasium")
 ELSEWHERE = "Choose another folder with --out, or delete this one."
 
@@ -34,6 +45,16 @@ ELSEWHERE = "Choose another folder with --out, or delete this one."
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._board: Board | None = None
+
+    @contextmanager
+    def on_board(self) -> Iterator[None]:
+        """Meanwhile, the metrics also go to TensorBoard."""
+        self._board = Board(self.path / BOARD, load_metrics(self.path))
+        try:
+            yield
+        finally:
+            self._board.close()
 
     def job(self, wanted: Job) -> Job:
         try:
@@ -53,6 +74,9 @@ class Folder:
             write_atomically(
                 metrics, b"".join(lines[: training.rounds + 1 if training.rounds else 0])
             )
+        if self._board:
+            self._board.close()
+            self._board = Board(self.path / BOARD, load_metrics(self.path))
         return training
 
     def log(self, row: Mapping[str, float]) -> None:
@@ -64,6 +88,8 @@ class Folder:
             if not header:
                 writer.writeheader()
             writer.writerow({k: v if isinstance(v, int) else f"{v:.6g}" for k, v in row.items()})
+        if self._board:
+            self._board.add(row)
 
     def checkpoint(self, training: Any) -> None:
         save_tree(
@@ -108,39 +134,53 @@ class Nowhere:
 
 
 @contextmanager
-def claim(path: Path | None, config: dict[str, Any], resume: bool) -> Iterator[Folder | Nowhere]:
+def claim(
+    path: Path | None, config: dict[str, Any], resume: bool, wait: bool = False
+) -> Iterator[Folder | Nowhere]:
     """Hold a folder that is new, empty, or this very run's. Any other is refused untouched."""
     if path is None:
         yield Nowhere()
         return
     _require_usable(path, config, resume)
-    lock = FileLock(path / LOCK, blocking=False)
+    with locked(path, "training", wait):
+        _require_usable(path, config, resume)  # another run may have come and gone meanwhile
+        if not (path / CONFIG).exists():
+            versions = {package: version(package) for package in PACKAGES}
+            write_json(path / CONFIG, {"format": FORMAT, **config, "versions": versions})
+        yield Folder(path)
+
+
+@contextmanager
+def locked(path: Path, doing: str, wait: bool = False) -> Iterator[None]:
+    lock = FileLock(path / LOCK, blocking=wait)
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
         raise InputError(
-            f"Another process is training in {path}. Wait for it, or choose another folder."
+            f"Another process is {doing} in {path}. Wait for it, or choose another folder."
         ) from None
     except OSError as error:
         raise InputError(
             f"Cannot write to {path} ({error.strerror}). Choose another folder."
         ) from None
     try:
-        _require_usable(path, config, resume)  # another run may have come and gone meanwhile
-        if not (path / CONFIG).exists():
-            versions = {package: version(package) for package in PACKAGES}
-            write_json(path / CONFIG, {"format": FORMAT, **config, "versions": versions})
-        yield Folder(path)
+        yield
     finally:
         lock.release()
 
 
-def _require_usable(path: Path, config: dict[str, Any], resume: bool) -> None:
+def holds_anything(path: Path, first_file: str) -> bool:
+    """Beside what a process leaves if it is killed before it has written its first file."""
     if path.is_file():
         raise InputError(f"{path} is a file. Give --out a folder.")
+    ours = {LOCK, f".{first_file}.partial"}
+    return path.exists() and any(file.name not in ours for file in path.iterdir())
+
+
+def _require_usable(path: Path, config: dict[str, Any], resume: bool) -> None:
     if not (path / CONFIG).exists():
-        if path.exists() and {file.name for file in path.iterdir()} - {LOCK, f".{CONFIG}.partial"}:
+        if holds_anything(path, CONFIG):
             raise InputError(f"{path} already holds other files. Give --out a new or empty folder.")
         return
     try:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,8 @@ from tailbound.runs.files import (
     write_json,
 )
 
-CONFIG, POLICY, VERDICT, EPISODES = (
-    "config.json",
-    "policy.safetensors",
-    "verdict.json",
-    "episodes.csv",
-)
+CONFIG, POLICY, VERDICT = "config.json", "policy.safetensors", "verdict.json"
+EPISODES, METRICS = "episodes.csv", "metrics.csv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +61,8 @@ def load_run(path: Path) -> Run:
         )
     try:
         result = json.loads((path / VERDICT).read_bytes())
-        names, *rows = csv.reader((path / EPISODES).read_text("utf-8-sig").splitlines())
-        totals = dict(zip(names, np.array(rows, float).T, strict=True))
         checks = tuple(Check(**check) for check in result["checks"])
-        verdict = Verdict(checks, totals, tuple(result.get("notes", ())))
+        verdict = Verdict(checks, load_totals(path), tuple(result.get("notes", ())))
         if verdict.episodes != result["episodes"]:
             raise ValueError(f"{EPISODES} is cut short")
         steps, seconds = result["steps"], result["seconds"]
@@ -77,6 +72,21 @@ def load_run(path: Path) -> Run:
     if "verdict" in header and header["verdict"] != _seal(verdict):  # format 1 has no seal
         raise damaged(path, f"{VERDICT} or {EPISODES} is not as it was written")
     return Run(policy_from(path / POLICY, arrays, header), verdict, config, steps, seconds, path)
+
+
+def load_totals(path: Path) -> dict[str, np.ndarray]:
+    names, *rows = csv.reader((path / EPISODES).read_text("utf-8-sig").splitlines())
+    return dict(zip(names, np.array(rows, float).T, strict=True))
+
+
+def load_metrics(path: Path) -> list[dict[str, float]]:
+    """The whole rows so far. A run that was killed may have left part of one."""
+    text = (path / METRICS).read_text("utf-8-sig") if (path / METRICS).exists() else ""
+    try:
+        rows = csv.DictReader(text.split("\n")[:-1])
+        return [{name: float(value or "nan") for name, value in row.items()} for row in rows]
+    except (TypeError, ValueError) as error:
+        raise damaged(path / METRICS, error) from None
 
 
 def _seal(verdict: Verdict) -> str:
@@ -97,6 +107,16 @@ def load_config(path: Path) -> dict[str, Any]:
         raise damaged(path / CONFIG, error) from None
     require_known_format(path, found)
     return config
+
+
+def our_policy(given: Any, purpose: str) -> Policy:
+    """From a policy, its file, a run or its folder."""
+    if isinstance(given, str | PathLike) and Path(given).suffix != ".onnx":
+        given = load_policy(Path(given)) if Path(given).is_file() else load_run(Path(given))
+    policy = given.policy if isinstance(given, Run) else given
+    if not isinstance(policy, Policy):
+        raise InputError(f"Only a policy that tailbound trained can {purpose}. Give its run.")
+    return policy
 
 
 def load_policy(path: Path) -> Policy:

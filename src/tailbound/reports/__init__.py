@@ -1,0 +1,1 @@
+"""One self-contained page on a run or on many, and its figures as files."""

@@ -1,0 +1,101 @@
+"""From the arguments of `train` to a job. Bad input is found here, before anything is written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from tailbound.algos.method import Method
+from tailbound.envs.source import Source, resolve
+from tailbound.envs.world import World, examine
+from tailbound.judge.evaluate import examine_like
+from tailbound.limits import require_sizes
+from tailbound.risk.constraint import Constraint, totals_of
+from tailbound.risk.grammar import parse_all
+from tailbound.runs.files import digest_of
+from tailbound.runs.folder import Folder
+from tailbound.runs.job import Job, Parent
+from tailbound.runs.plan import Sizes
+from tailbound.runs.saved import our_policy
+
+Constraints = str | Sequence[str] | None
+
+
+class Stage(NamedTuple):
+    """What takes time to look at, and so is shared by the runs of a sweep."""
+
+    world: World
+    held_out: World | None
+    parent: Parent | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `train` that decide its result."""
+
+    env: Any
+    constraint: Constraints
+    method: Method
+    sizes: Sizes
+    seed: int = 0
+    env_kwargs: Mapping[str, Any] | None = None
+    eval_env: Any = None
+    eval_env_kwargs: Mapping[str, Any] | None = None
+    init: Any = None
+    action_bounds: tuple[ArrayLike, ArrayLike] | None = None
+    deterministic: bool = False
+
+    def __post_init__(self) -> None:
+        require_sizes(self.seed, **self.sizes._asdict())
+
+    def job(self) -> Job:
+        source, constraints = posed(self.env, self.env_kwargs, self.constraint)
+        return self.job_on(self.stage(source, constraints), constraints)
+
+    def stage(self, source: Source, constraints: Sequence[Constraint]) -> Stage:
+        totals, horizon = totals_of(constraints), self._sizes.horizon
+        parent, held_out = None if self.init is None else _parent(self.init), None
+        if parent is not None and self.action_bounds is None:
+            world = examine_like(parent.policy.interface, source, totals, horizon)
+        else:
+            world = examine(source, totals, horizon, self.action_bounds)
+        if self.eval_env is not None or self.eval_env_kwargs is not None:
+            other = self.env if self.eval_env is None else self.eval_env
+            held_out = examine_like(world, resolve(other, self.eval_env_kwargs), totals, horizon)
+        return Stage(world, held_out, parent)
+
+    def job_on(self, stage: Stage, constraints: tuple[Constraint, ...]) -> Job:
+        seed, deterministic = int(self.seed), bool(self.deterministic)
+        world, held_out, parent = stage
+        return Job.of(
+            world, held_out, constraints, self.method, self._sizes, seed, deterministic, parent
+        )
+
+    @property
+    def _sizes(self) -> Sizes:
+        return Sizes._make(size and int(size) for size in self.sizes)
+
+
+def posed(
+    env: Any, env_kwargs: Mapping[str, Any] | None, constraint: Constraints
+) -> tuple[Source, tuple[Constraint, ...]]:
+    """The text is parsed first, so that a typing mistake does not wait for a slow environment."""
+    written = None if constraint is None else parse_all(constraint)
+    source = resolve(env, env_kwargs)
+    return source, task_constraints(source) if written is None else written
+
+
+def task_constraints(source: Source) -> tuple[Constraint, ...]:
+    return parse_all(source.task.constraint) if source.task else ()
+
+
+def _parent(init: Any) -> Parent:
+    """Also from a run that cannot be finished, so that its training is not lost."""
+    if isinstance(init, str | PathLike):
+        policy = Folder(Path(init)).latest_policy() or our_policy(init, "start a run")
+        return Parent(policy, str(Path(init)))
+    policy = our_policy(init, "start a run")
+    return Parent(policy, digest_of(policy))

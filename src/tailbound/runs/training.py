@@ -1,0 +1,46 @@
+"""A job carried out in its folder: begun, continued, or found finished."""
+
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+
+from tailbound.runs import loop
+from tailbound.runs.folder import Folder, claim
+from tailbound.runs.interrupts import unwinding_on_signals
+from tailbound.runs.job import Job
+from tailbound.runs.progress import Progress, announce
+from tailbound.runs.saved import Run
+
+
+def carry_out(
+    job: Job,
+    out: Path | None,
+    *,
+    resume: bool,
+    workers: int | None,
+    callback: loop.Callback | None,
+    tensorboard: bool,
+    quiet: bool,
+    wait: bool = False,
+) -> Run:
+    """With `wait`, another process in the folder is waited for, and not an error."""
+    with (
+        unwinding_on_signals(),
+        claim(out, job.config(), resume, wait) as folder,
+        ExitStack() as stack,
+    ):
+        if tensorboard and isinstance(folder, Folder):
+            stack.enter_context(folder.on_board())
+        if finished := folder.finished():
+            announce(f"{out} holds this run, finished.", quiet)
+            return finished
+        job = folder.job(job)
+        progress = Progress(job, quiet)
+        progress.introduce(out)
+        try:
+            return loop.run(job, folder, progress, callback, workers)
+        except KeyboardInterrupt as interrupt:
+            if out is not None:
+                flags = f"--out {shlex.quote(str(out))}" + " --resume" * job.config()["own_env"]
+                interrupt.add_note(f"the same command continues this run, given {flags}")
+            raise

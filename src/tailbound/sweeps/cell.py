@@ -1,0 +1,89 @@
+"""One run of a sweep, and the name of its folder."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tailbound import algos
+from tailbound.risk.constraint import number
+from tailbound.runs.plan import Sizes
+from tailbound.runs.request import Request
+
+ARGUMENTS = (
+    *Sizes._fields,
+    "env_kwargs",
+    "eval_env",
+    "eval_env_kwargs",
+    "init",
+    "action_bounds",
+    "deterministic",
+)
+"""Those of `train` that decide the result, beside the task, method, constraints and seed."""
+CONDUCT = ("workers", "resume", "callback", "tensorboard")
+"""Those that say only how it is carried out."""
+LONGEST_NAME = 80
+SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "%": "pct"}
+
+
+class Group(NamedTuple):
+    """All that the seeds of one row of the table share. It holds only what JSON can."""
+
+    env: str
+    constraints: tuple[str, ...]
+    label: str
+    algo: str
+    options: Mapping[str, Any]
+    """Of `ARGUMENTS`, and the method's settings."""
+    conduct: Mapping[str, Any]
+
+    def request(self, seed: int = 0) -> Request:
+        given = {name: value for name, value in self.options.items() if name in ARGUMENTS}
+        settings = {name: value for name, value in self.options.items() if name not in given}
+        sizes = Sizes(*(given.pop(name, None) for name in Sizes._fields))
+        method = algos.configured(self.algo, settings)
+        return Request(self.env, self.constraints or "none", method, sizes, seed, **given)
+
+    @property
+    def folder(self) -> str:
+        """task/constraints/method, and a function of this group alone.
+
+        So a sweep can grow without moving a run, and an edited run never meets a stale result.
+        """
+        limits = "+".join(map(_constraint_name, self.constraints)) or "unconstrained"
+        options = {"algo": self.algo} if self.label != self.algo else {}
+        options |= dict(sorted(self.options.items()))
+        pairs = (f"{name}={as_text(value)}" for name, value in options.items())
+        return "/".join(map(_safe, (self.env, limits, ",".join([self.label, *pairs]))))
+
+
+class Cell(NamedTuple):
+    group: Group
+    seed: int
+    folder: str
+    """Within the sweep's."""
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float):
+        return number(value)
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    )
+
+
+def _constraint_name(text: str) -> str:
+    spelled = re.sub("|".join(SIGNS), lambda sign: SIGNS[sign[0]], text)
+    return re.sub(r"[(), =]+", "-", spelled)
+
+
+def _safe(text: str) -> str:
+    """The text itself if any file system takes it; else what is readable of it, and a digest."""
+    text = unicodedata.normalize("NFC", text)
+    readable = re.sub(r"[^\w.,=+-]+", "-", text).replace("=-", "=").replace("-,", ",")
+    readable = readable.encode()[:LONGEST_NAME].decode(errors="ignore").strip("-.=+")
+    if text and readable == text:
+        return text
+    return f"{readable}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"

@@ -1,0 +1,69 @@
+"""Whatever `train` would refuse, found for every run before the first one starts."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+from tailbound.envs.user_file import function_named
+from tailbound.errors import InputError
+from tailbound.risk.constraint import totals_of
+from tailbound.risk.grammar import parse_all
+from tailbound.runs.board import require_tensorboard
+from tailbound.runs.request import posed
+from tailbound.sweeps.cell import Group
+from tailbound.sweeps.orders import RUN_ENVIRONMENT, Place, in_a_line
+from tailbound.sweeps.process import Died, Process
+
+STAGED = ("env_kwargs", "eval_env", "eval_env_kwargs", "init", "horizon", "action_bounds")
+
+
+def vet(groups: Sequence[Group], place: Place, say: Callable[[str], None]) -> None:
+    """An environment that raises or crashes is no fault of the file, and stops no other run."""
+    by_stage: dict[str, list[Group]] = {}
+    for group in groups:
+        by_stage.setdefault(_stage_key(group), []).append(group)
+    left = list(by_stage.values())[::-1]
+
+    def settle(fault: str | None) -> None:
+        env = left.pop()[0].env
+        if fault:
+            say(f"{env} failed its trial, so its runs may fail too: {fault}")
+
+    while left:
+        try:
+            for fault in Process(_vetted, left[::-1], place, environment=RUN_ENVIRONMENT):
+                settle(fault)
+        except Died as error:
+            if left:
+                settle(str(error))
+
+
+def _stage_key(group: Group) -> str:
+    totals = [total.name for total in totals_of(parse_all(group.constraints))]
+    return json.dumps([group.env, totals, *(group.options.get(name) for name in STAGED)])
+
+
+def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | None]:
+    place.enter()
+    for groups in stages:
+        try:
+            _vet_stage(groups)
+        except InputError as error:
+            hint = f" In a sweep, that is {place.base}." if "current folder" in str(error) else ""
+            raise InputError(f"{groups[0].env}: {error}{hint}") from None
+        except Exception as error:
+            yield in_a_line(error)
+        else:
+            yield None
+    sys.stderr.flush()
+
+
+def _vet_stage(groups: Sequence[Group]) -> None:
+    for callback in {group.conduct.get("callback") for group in groups}:
+        function_named(callback)
+    if any(group.conduct.get("tensorboard") for group in groups):
+        require_tensorboard()
+    first = groups[0].request()
+    stage = first.stage(*posed(first.env, first.env_kwargs, first.constraint))
+    for group in groups:
+        group.request().job_on(stage, parse_all(group.constraints))
