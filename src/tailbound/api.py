@@ -28,6 +28,7 @@ from tailbound.learn.cost_critics import Critics
 from tailbound.learn.settings import Learning
 from tailbound.limits import RUNS, require_sizes
 from tailbound.policy.policy import Policy
+from tailbound.reports import report as reporting
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse_all
@@ -63,6 +64,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "report",
     "solve",
     "sweep",
     "tabular",
@@ -147,7 +149,7 @@ def train(
     )
     return carry_out(
         request.job(),
-        None if out is None else Path(out),
+        _path(out),
         resume=resume,
         workers=workers,
         callback=callback,
@@ -280,6 +282,36 @@ def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
     """Write the whole policy as one ONNX graph, which needs only onnxruntime."""
     write_onnx(our_policy(policy, "be exported"), Path(out))
     return Path(out)
+
+
+def report(
+    runs: Run | Sweep | AnyPath | Sequence[Run | Sweep | AnyPath],
+    out: AnyPath = "report.html",
+    *,
+    figures: AnyPath | None = None,
+    format: reporting.Format = "png",
+    tensorboard: AnyPath | None = None,
+    env: Any = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Path:
+    """Write one self-contained HTML page: on a run, or comparing many.
+
+    Args:
+        runs: A run, a sweep, the folder of either, or a list of those.
+        out: The page. An earlier report there is replaced, and any other file is refused.
+        figures: Also save each figure in this folder.
+        format: Of those figures: "png" or "pdf".
+        tensorboard: Also write the curves in this folder, for TensorBoard.
+        env: Where to replay a single run's episodes. By default its own, unless that was yours.
+        env_kwargs: By default the run's. With `render_mode="rgb_array"`, episodes show as frames.
+    """
+    targets = reporting.Targets(Path(out), _path(figures), format, _path(tensorboard))
+    reporting.write(runs, targets, env, env_kwargs)
+    return targets.page
+
+
+def _path(path: AnyPath | None) -> Path | None:
+    return None if path is None else Path(path)
 
 
 def _agent(policy: Any) -> Any:

@@ -18,17 +18,22 @@ def describe_check(check: Check, episodes: int) -> str:
     constraint = parse(check.constraint)
     lines = [
         f"{check.status.upper()}  {constraint.quantity} is {figure(check.estimate, check.limit)}"
-        f"{_confidence(check, constraint)}; the limit is {number(check.limit)} "
+        f"{confidence(check, constraint)}; the limit is {number(check.limit)} "
         f"({episodes:,} fresh episodes)",
-        _tail(check, constraint, episodes),
+        describe_tail(check, constraint, episodes),
     ]
+    return f"\n{INDENT}".join([*lines, *caveats(check)])
+
+
+def caveats(check: Check) -> list[str]:
+    lines = []
     if check.by_allowance:
         lines.append("it spends exactly its budget, so the limit is shown to hold to within 1%")
     if check.episodes_needed:
         lines.append(f"about {check.episodes_needed:,} episodes would probably settle it")
     elif check.status == "undecided":
         lines.append("it is too near the limit for more episodes to settle it")
-    return f"\n{INDENT}".join(lines)
+    return lines
 
 
 def describe_episodes(totals: Mapping[str, NDArray[np.float64]]) -> str:
@@ -52,7 +57,7 @@ def figure(value: float, limit: float | None = None, digits: int = 4) -> str:
     return number(value)
 
 
-def _confidence(check: Check, constraint: Constraint) -> str:
+def confidence(check: Check, constraint: Constraint) -> str:
     """The bound that decided the check, or both where neither did."""
     lower, upper = (
         None if x is None else figure(x, check.limit) for x in (check.lower, check.upper)
@@ -66,7 +71,7 @@ def _confidence(check: Check, constraint: Constraint) -> str:
     return f", {word} {bound} with 95% confidence"
 
 
-def _tail(check: Check, constraint: Constraint, episodes: int) -> str:
+def describe_tail(check: Check, constraint: Constraint, episodes: int) -> str:
     level = number(constraint.sign * constraint.threshold)
     event = f"had a {constraint.total.name} {'above' if constraint.sign > 0 else 'below'} {level}"
     worst = f", and the worst had {figure(check.worst, float(level))}"

@@ -66,8 +66,9 @@ def collect(
 
     def decision(slots: Slots, drawn: tuple[Draws, PRNGKeyArray]) -> tuple[Slots, Any]:
         draws, reset_key = drawn
-        advance = jax.vmap(partial(_advance, env, world, policy))
-        moved, decided, signals = advance(slots.running, draws)
+        moved, decided, signals, _ = jax.vmap(partial(advance, env, world, policy))(
+            slots.running, draws
+        )
         spare, has_spare = jax.lax.cond(
             jnp.any(moved.ended & ~slots.has_spare),
             lambda: (
@@ -121,19 +122,14 @@ class Player:
     def __init__(self, env: CompiledEnv, world: World, slots: int = JUDGING_SLOTS) -> None:
         self.world, self.slots = world, slots
 
-        def begin(policy: Policy, key: PRNGKeyArray, index: Array) -> tuple[Slot, PRNGKeyArray]:
-            reset_key, key = jax.random.split(jax.random.fold_in(key, index))
-            return _open(world, policy, env.reset(reset_key)), key
-
         def go_on(policy: Policy, slot: Slot, key: PRNGKeyArray) -> tuple[Any, Any]:
             def decision(slot: Slot, draws: Draws) -> tuple[Slot, Any]:
-                moved, decided, signals = _advance(env, world, policy, slot, draws)
+                moved, decided, signals, _ = advance(env, world, policy, slot, draws)
                 finite = slot.ended | jnp.isfinite(decided.inputs).all()
                 return moved, (slot.ledger.steps, finite, signals)
 
-            length = min(JUDGING_DECISIONS, -(-world.horizon // policy.repeat))
-            key, now = jax.random.split(key)
-            slot, seen = jax.lax.scan(decision, slot, Draws.of(policy, (length,), now))
+            draws, key = next_draws(world, policy, key)
+            slot, seen = jax.lax.scan(decision, slot, draws)
             return (slot, key), seen
 
         def all_go_on(policy: Policy, slot: Slot, keys: PRNGKeyArray) -> tuple[Any, Array, Array]:
@@ -141,7 +137,7 @@ class Player:
             fault = first_fault(*(part.swapaxes(0, 1) for part in seen))
             return moved, seen[2].reshape(slots, -1, len(world.signals)), fault
 
-        self._begin = Program(jax.vmap(begin, in_axes=(None, None, 0)))
+        self._begin = Program(jax.vmap(partial(begin, env, world), in_axes=(None, None, 0)))
         self._go_on = Program(all_go_on)
 
     def prepare(self, policy: Policy) -> None:
@@ -169,6 +165,20 @@ class Player:
         return Played(np.concatenate(totals), lowest, highest)
 
 
+def begin(
+    env: CompiledEnv, world: World, policy: Policy, key: PRNGKeyArray, index: Array
+) -> tuple[Slot, PRNGKeyArray]:
+    """The episode of that index among those that are judged, and the key of all its draws."""
+    reset_key, key = jax.random.split(jax.random.fold_in(key, index))
+    return _open(world, policy, env.reset(reset_key)), key
+
+
+def next_draws(world: World, policy: Policy, key: PRNGKeyArray) -> tuple[Draws, PRNGKeyArray]:
+    length = min(JUDGING_DECISIONS, -(-world.horizon // policy.repeat))
+    key, now = jax.random.split(key)
+    return Draws.of(policy, (length,), now), key
+
+
 def _extreme(choose: np.ufunc, signals: np.ndarray) -> np.ndarray:
     return choose.reduce(choose.reduce(signals))
 
@@ -186,23 +196,26 @@ def _restart_if_ended(world: World, policy: Policy, slot: Slot, spare: Any) -> S
     return jax.tree.map(partial(jnp.where, slot.ended), _open(world, policy, spare), slot)
 
 
-def _advance(
+def advance(
     env: CompiledEnv, world: World, policy: Policy, slot: Slot, draws: Draws
-) -> tuple[Slot, Decision, Array]:
-    """One decision, held for `repeat` steps. Signals after the episode's end are NaN."""
+) -> tuple[Slot, Decision, Array, Any]:
+    """One decision, held for `repeat` steps, with the signals and the state after each.
+
+    Signals after the episode's end are NaN.
+    """
     decision, carry = policy.decide(slot.carry, _observe(env, slot.state), draws.noise)
     action = decision.action.reshape(policy.actions.shape)
     action = action.astype(jnp.int32) if policy.actions.integer else action
     tracked = np.array([world.signals.index(signal) for signal in policy.signals], int)
 
-    def step(slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Array]:
+    def step(slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Any]:
         state, reward, terminated, info = env.step(slot.state, action, key)
         signals = jnp.where(slot.ended, jnp.nan, signal_vector(world.signals, reward, info))
         ledger = record(jnp, world.totals, slot.ledger, signals)
         ledger = ledger._replace(steps=ledger.steps - slot.ended)
         ended = slot.ended | jnp.asarray(terminated, bool) | (ledger.steps >= slot.deadline)
         carry = policy.track(slot.carry, signals[tracked])
-        return Slot(state, carry, ledger, slot.deadline, ended), signals
+        return Slot(state, carry, ledger, slot.deadline, ended), (signals, state)
 
-    slot, signals = jax.lax.scan(step, slot._replace(carry=carry), draws.step_keys)
-    return slot, decision, signals
+    slot, (signals, states) = jax.lax.scan(step, slot._replace(carry=carry), draws.step_keys)
+    return slot, decision, signals, states

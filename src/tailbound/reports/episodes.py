@@ -1,0 +1,126 @@
+"""A typical and the worst episode of a verdict, played again and drawn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from json import dumps
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tailbound.envs.world import World
+from tailbound.judge.evaluate import source_for, world_for
+from tailbound.judge.wording import figure
+from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
+from tailbound.reports.page import Chart
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.grammar import parse_all
+from tailbound.rollout.replay import Replay, replay
+from tailbound.rollout.seeds import Purpose, Seeds
+from tailbound.runs.saved import Run
+
+REPLAYS = 48
+
+
+class Replayed(NamedTuple):
+    charts: list[Chart]
+    inputs: np.ndarray
+    """The policy's, in all the episodes."""
+
+
+def can_replay(run: Run) -> bool:
+    """A report never runs code that a file names."""
+    return not run.config["own_env"]
+
+
+def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
+    constraints, totals = parse_all(run.config["constraints"]), run.verdict.totals
+    world = _world(run, constraints, env, env_kwargs)
+    typical, worst = choose(totals, constraints)
+    indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, run.verdict.episodes))]))
+    replays = replay(world, run.policy, Seeds(run.config["seed"], Purpose.VERDICT), indices)
+    charts = []
+    for title, index in (("A typical episode", typical), ("The worst episode", worst)):
+        episode = replays[indices.index(index)]
+        ends = dict(zip((total.name for total in world.totals), episode.so_far[-1], strict=True))
+        caption = f"It had {_in_words(ends)}, in {len(episode.so_far) - 1:,} steps."
+        if not all(np.isclose(ends[n], totals[n][index], 1e-2, 1e-6) for n in totals):
+            title += ", played again"
+            judged = _in_words({name: column[index] for name, column in totals.items()})
+            caption += f" It went otherwise in the verdict, where it had {judged}."
+        charts.append(Chart(title, caption, _drawn(world, episode, constraints)))
+    _share_scales(*(chart.figure for chart in charts))
+    return Replayed(charts, np.concatenate([episode.inputs for episode in replays]))
+
+
+def choose(totals: Mapping[str, np.ndarray], constraints: Sequence[Constraint]) -> tuple[int, int]:
+    """The episode nearest the median of every total; and the worst under the first constraint."""
+    columns = np.array(list(totals.values()))
+    spreads = np.maximum(columns.std(axis=1, keepdims=True), 1e-30)
+    distances = (abs(columns - np.median(columns, axis=1, keepdims=True)) / spreads).sum(axis=0)
+    losses = [c.sign * totals[c.total.name] for c in constraints]
+    return int(distances.argmin()), int(np.lexsort([-totals["return"], *losses[::-1]])[-1])
+
+
+def _world(
+    run: Run, constraints: Sequence[Constraint], env: Any, kwargs: Mapping[str, Any] | None
+) -> World:
+    """That of the verdict."""
+    config, origin = run.config, run.policy.origin
+    if config.get("eval_env"):
+        held_out = {"env": config["eval_env"], "env_kwargs": dumps(config["eval_env_kwargs"])}
+        origin = replace(origin, own_env=config["own_env"], **held_out)
+    if kwargs is not None and set(kwargs) == {"render_mode"}:
+        kwargs = {**config["eval_env_kwargs" if config.get("eval_env") else "env_kwargs"], **kwargs}
+    horizon = config.get("asked", {}).get("horizon") if config.get("eval_env") else origin.horizon
+    return world_for(run.policy, source_for(origin, env, kwargs), constraints, horizon)
+
+
+def _in_words(totals: Mapping[str, float]) -> str:
+    return " and ".join(f"a {name} of {figure(value)}" for name, value in totals.items())
+
+
+def _drawn(world: World, episode: Replay, constraints: Sequence[Constraint]) -> Figure:
+    if episode.frames:
+        return _film(episode)
+    if episode.states is None:
+        return _totals_so_far(world, episode, constraints)
+    drawing, env = new_figure(3.6), world.source.compiled
+    env.draw(drawing.subplots(), episode.states)  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]
+    return drawing
+
+
+def _film(episode: Replay) -> Figure:
+    drawing = new_figure(3.4)
+    for place, (step, picture) in enumerate(episode.frames, 1):
+        axes = drawing.add_subplot(2, 3, place)
+        axes.imshow(picture, interpolation="none")
+        axes.set_title(f"step {step:,}", size=9)
+        axes.set_axis_off()
+    return drawing
+
+
+def _totals_so_far(world: World, episode: Replay, constraints: Sequence[Constraint]) -> Figure:
+    drawing = new_figure(1.2 + 1.1 * len(world.totals))
+    panels = drawing.subplots(len(world.totals), sharex=True, squeeze=False)[:, 0]
+    for axes, total, values in zip(panels, world.totals, episode.so_far.T, strict=True):
+        first = int(total.kind not in ("sum", "any"))  # a level has no value before the first step
+        colour = BLUE if total.signal == "return" else RED
+        axes.step(range(first, len(values)), values[first:], color=colour, where="post")
+        axes.set_title(short(f"{total.name} so far"), size=10, loc="left")
+        axes.grid(axis="y")
+        for c in (c for c in constraints if c.total == total and total.kind != "any"):
+            mark_limit(axes, c.sign * c.threshold)
+    panels[-1].set_xlabel("step")
+    panels[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return drawing
+
+
+def _share_scales(first: Figure, second: Figure) -> None:
+    """Or the worst episode would look no worse."""
+    for pair in zip(first.axes, second.axes, strict=False):
+        if not any(axes.images or axes.yaxis_inverted() for axes in pair):
+            ends = [end for axes in pair for end in axes.get_ylim()]
+            for axes in pair:
+                axes.set_ylim(min(ends), max(ends))

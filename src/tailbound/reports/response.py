@@ -1,0 +1,133 @@
+"""How a policy's action changes with what it remembers, all else held as it was."""
+
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+from matplotlib.ticker import PercentFormatter
+
+from tailbound.policy.memories import Budget, QuantileLevel
+from tailbound.policy.policy import Policy
+from tailbound.reports.look import SERIES, add_legend, mark_limit, new_axes
+from tailbound.reports.page import Chart
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.totals import Ledger
+
+Inputs = Float[np.ndarray, "situations inputs"]
+
+POINTS, MOST_SITUATIONS, MOST_NUMBERS, MOST_LINES = 61, 1000, 4_000_000, 6
+
+
+def charts(policy: Policy, visited: Inputs | None) -> list[Chart]:
+    """With no situations that it has `visited`, at the average input of its training."""
+    where = "averaged over situations from replayed episodes"
+    if visited is None:
+        visited = np.asarray(policy.normaliser.mean)[None]
+        where = "at the average observation of training, which may be no real situation"
+    count = min(MOST_SITUATIONS, max(MOST_NUMBERS // visited.shape[1], 1))
+    inputs = visited[np.linspace(0, len(visited) - 1, count).round().astype(int)]
+    return [
+        _chart(policy, name, levels, response(policy, map(varied, levels)), limit, where)
+        for name, levels, varied, limit in _questions(policy, inputs)
+    ]
+
+
+def response(policy: Policy, batches: Iterator[Inputs]) -> Float[np.ndarray, "batches outputs"]:
+    """The mean sample in each: a share for each discrete action, or a place in [−1, 1]."""
+
+    @jax.jit
+    def mean_sample(inputs: Array) -> Array:
+        outputs = policy.network(policy.normaliser(inputs))
+        noise = jax.random.normal(jax.random.key(0), outputs.shape)
+        return policy.distribution.sample(outputs, noise, policy.temperature).clip(-1, 1).mean(0)
+
+    return np.array([mean_sample(inputs) for inputs in batches])
+
+
+def with_total(memory: Budget, inputs: Inputs, constraint: Constraint, value: float) -> Inputs:
+    """As if the episode's total so far were `value`."""
+    observations, recalled = np.split(inputs, [inputs.shape[1] - memory.size], axis=1)
+    same = [total == constraint.total for total in memory.totals]
+    totals = np.where(same, value, recalled[:, -len(same) :])
+    ledger = Ledger(recalled[:, 0] * memory.horizon, totals, None)
+    return np.concatenate([observations, memory.recall(ledger, jax.numpy.zeros(0))], axis=1)
+
+
+def _questions(
+    policy: Policy, inputs: Inputs
+) -> Iterator[tuple[str, np.ndarray, Callable[[float], Inputs], float | None]]:
+    memory = policy.memory
+    if isinstance(memory, QuantileLevel):
+        name = f"quantile level of {memory.constraint.total.name} so far"
+        yield (
+            name,
+            np.linspace(0, 1, POINTS),
+            lambda v: np.insert(inputs[:, :-1], inputs.shape[1] - 1, v, axis=1),
+            None,
+        )
+    if isinstance(memory, Budget):
+        for total in dict.fromkeys(memory.totals):
+            index = memory.totals.index(total)
+            c = memory.constraints[index]
+            limit = None if total.kind == "any" else c.sign * c.threshold
+            levels = _levels(policy, c, index - len(memory.totals))
+            yield (
+                f"{total.name} so far",
+                levels,
+                lambda v, c=c: with_total(memory, inputs, c, v),
+                limit,
+            )
+
+
+def _levels(policy: Policy, constraint: Constraint, column: int) -> np.ndarray:
+    """From nothing spent to a little past the limit; or, for a level, round those it has seen."""
+    limit, kind = constraint.sign * constraint.threshold, constraint.total.kind
+    if kind == "any":
+        return np.array([0.0, 1.0])
+    if kind == "sum" and limit:
+        return np.sort(np.linspace(0, 1.25 * limit, POINTS))
+    mean, spread = policy.normaliser.mean[column], 2 * policy.normaliser.deviation[column] or 1
+    ends = [limit, mean + spread, *([] if kind == "sum" and mean >= 0 else [mean - spread])]
+    return np.linspace(float(min(ends)), float(max(ends)), POINTS)
+
+
+def _chart(
+    policy: Policy,
+    name: str,
+    levels: np.ndarray,
+    means: np.ndarray,
+    limit: float | None,
+    where: str,
+) -> Chart:
+    discrete, labels = policy.actions.categorical, _labels(policy)
+    axes = new_axes(name, "share of decisions" if discrete else "mean action, from −1 to 1")
+    moving = sorted(labels, key=lambda i: (-np.ptp(means[:, i]), -means[:, i].max()))[:MOST_LINES]
+    handles = [
+        axes.plot(levels, means[:, i], color=colour, label=labels[i])[0]
+        for i, colour in zip(sorted(moving), SERIES, strict=False)
+    ]
+    if discrete:
+        axes.set_ylim(-0.03, 1.03)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    add_legend(axes, handles if limit is None else [*handles, mark_limit(axes, limit, True)])
+    caption = f"What the policy would do if only the {name} were changed, {where}."
+    if len(labels) > MOST_LINES:
+        caption += f" These are the {MOST_LINES} of {len(labels):,} lines that change the most."
+    return Chart(f"Action by {name}", caption, axes.figure)
+
+
+def _labels(policy: Policy) -> dict[int, str]:
+    """By the index of the network's output."""
+    actions = policy.actions
+    names = ["action"] if actions.size == 1 else [f"action[{i}]" for i in range(actions.size)]
+    if not actions.categorical:
+        return dict(enumerate(names))
+    width, equals = policy.distribution.size // actions.size, " " if actions.size == 1 else " = "
+    return {
+        entry * width + offset: f"{name}{equals}{int(low) + offset}"
+        for entry, (name, low, high) in enumerate(
+            zip(names, actions.low, actions.high, strict=True)
+        )
+        for offset in range(int(high - low) + 1)
+    }

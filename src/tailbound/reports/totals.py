@@ -1,0 +1,87 @@
+"""The distribution of a verdict's totals, with the limit and the tail marked."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from tailbound.judge.wording import figure
+from tailbound.reports.look import BLUE, RED, add_legend, mark_limit, new_axes
+from tailbound.reports.page import Chart, sentence
+from tailbound.risk.constraint import Constraint, number, percent
+from tailbound.risk.measures import BestShare, Floats, WorstShare, rank_weights
+
+BINS = 40
+PALE = "#9dbfe0"
+
+
+def of_constraint(constraint: Constraint, totals: Floats) -> Chart:
+    name, level = constraint.total.name, constraint.sign * constraint.threshold
+    totals = constraint.sign * np.sort(constraint.losses(totals))  # the worst last
+    in_tail, tail = tail_of(constraint, totals)
+    axes = new_axes(f"{name} of an episode", "share of episodes")
+    _histogram(axes, totals, in_tail)
+    handles: list = [Patch(color=RED, label=tail)]
+    if constraint.total.kind == "any":
+        axes.set_xticks([0, 1], ["not raised", "raised"])
+    else:
+        handles.append(mark_limit(axes, level, True, f"limit, {number(level)}"))
+    if not constraint.counts_episodes:
+        risk = constraint.estimate(totals)
+        place = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 4}
+        label = f"risk, {figure(risk, level)}"
+        handles += axes.plot(risk, 1, "v", color=RED, markersize=8, label=label, **place)
+    add_legend(axes, handles)
+    caption = f"{sentence(constraint.in_words())} The worst had {figure(totals[-1], level)}."
+    return Chart(f"Distribution of {name}", caption, axes.figure)
+
+
+def of_return(returns: Floats) -> Chart:
+    axes, mean = new_axes("return of an episode", "share of episodes"), float(returns.mean())
+    _histogram(axes, returns, np.zeros(len(returns)))
+    add_legend(axes, [axes.axvline(mean, color=BLUE, label=f"mean, {figure(mean)}")])
+    low, high = np.quantile(returns, [0.05, 0.95], method="inverted_cdf")
+    caption = f"Nine episodes in ten earned from {figure(low)} to {figure(high)}."
+    if low == high:
+        caption = f"At least nine episodes in ten earned {figure(low)}."
+    return Chart("Distribution of return", caption, axes.figure)
+
+
+def tail_of(constraint: Constraint, ordered: Floats) -> tuple[Floats, str]:
+    """How much of each episode is in the tail, from 0 to 1, and that tail's name."""
+    measure = constraint.measure
+    if isinstance(measure, WorstShare | BestShare):
+        end = "worst" if isinstance(measure, WorstShare) else "best"
+        weights = rank_weights(measure, np.ones(len(ordered))) * measure.share * len(ordered)
+        return weights, f"the {end} {percent(measure.share)}"
+    over = 1.0 * (constraint.sign * ordered > constraint.threshold)
+    where = "raised" if constraint.total.kind == "any" else "past the limit"
+    return over, f"{where}, {figure(100 * over.mean(), digits=3)}%"
+
+
+def _histogram(axes: Axes, totals: Floats, in_tail: Floats) -> None:
+    edges = bin_edges(totals)
+    shares = np.histogram(totals, edges)[0] / len(totals)
+    tail = np.histogram(totals, edges, weights=in_tail)[0] / len(totals)
+    # An outlier matters most here, so a bar is never too low to see.
+    least = 0.012 * shares.max()
+    shares, tail = (np.where(part > 1e-12, np.maximum(part, least), 0) for part in (shares, tail))
+    centres, width = (edges[1:] + edges[:-1]) / 2, 0.88 * (edges[1] - edges[0])
+    for heights, colour in ((shares, PALE), (tail, RED)):
+        axes.bar(centres[heights > 0], heights[heights > 0], width, color=colour)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=bool((totals % 1 == 0).all())))
+    axes.margins(x=max(0.05, 2 / len(centres) ** 2))
+
+
+def bin_edges(totals: Floats) -> Floats:
+    """Totals that come in whole units get bins of whole units, or the bars would form a comb."""
+    values = np.unique(totals)
+    if len(values) == 1:
+        return values[0] + np.array([-0.5, 0.5]) * (abs(values[0]) / 50 or 1)
+    span, unit = values[-1] - values[0], np.diff(values).min()
+    steps = (values - values[0]) / unit
+    if span > 50 * BINS * unit or not np.allclose(steps, steps.round(), atol=1e-3):
+        return np.linspace(values[0], values[-1], BINS + 1)
+    width = unit * np.ceil(span / unit / BINS - 1e-6)
+    return values[0] - unit / 2 + width * np.arange((span + unit / 2) // width + 2)
