@@ -10,7 +10,7 @@ import pytest
 import tailbound as tb
 from tailbound.envs.source import resolve
 from tailbound.envs.world import examine
-from tailbound.learn import ppo
+from tailbound.learn import actor_critic
 from tailbound.learn.problem import Aims
 from tailbound.policy.backward import pair
 from tailbound.risk.constraint import totals_of
@@ -71,7 +71,11 @@ def trained(method):
         start = state, compiled.start(env, world, uniform(state), 64, key)
         (state, slots), _ = jax.lax.scan(iterate, start, jnp.arange(problem.iterations))
         segment = compiled.collect(env, world, uniform(state), slots, STEPS, key)[1]
-        return state, segment, ppo.estimate(problem, method.learning, state.learner, segment, [])[1]
+        return (
+            state,
+            segment,
+            actor_critic.estimate(problem, method.learning, state.learner, segment, [])[1],
+        )
 
     return train(jax.random.key(0))
 

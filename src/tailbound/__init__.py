@@ -12,8 +12,12 @@ from tailbound.errors import InputError
 
 if TYPE_CHECKING:
     from tailbound.api import (
+        CPPO,
+        PGCMDP,
         PPO,
         RAC,
+        TRPO,
+        VPG,
         Check,
         CompiledEnv,
         Critics,
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
         Run,
         Solution,
         Step,
+        Stress,
         Survey,
         Sweep,
         TailPPO,
@@ -34,14 +39,19 @@ if TYPE_CHECKING:
         load,
         report,
         solve,
+        stress,
         sweep,
         tabular,
         train,
     )
 
 __all__ = [
+    "CPPO",
+    "PGCMDP",
     "PPO",
     "RAC",
+    "TRPO",
+    "VPG",
     "Check",
     "CompiledEnv",
     "Critics",
@@ -53,6 +63,7 @@ __all__ = [
     "Run",
     "Solution",
     "Step",
+    "Stress",
     "Survey",
     "Sweep",
     "TailPPO",
@@ -63,6 +74,7 @@ __all__ = [
     "load",
     "report",
     "solve",
+    "stress",
     "sweep",
     "tabular",
     "train",

@@ -1,6 +1,6 @@
 """The public functions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -9,14 +9,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tailbound import algos
-from tailbound.algos import PPO, RAC, Method, PPOLag, RACPaper, TailPPO
+from tailbound.algos import CPPO, PGCMDP, PPO, RAC, TRPO, VPG, Method, PPOLag, RACPaper, TailPPO
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
 from tailbound.envs.matrices import tabular
 from tailbound.envs.source import resolve
 from tailbound.envs.survey import Survey
 from tailbound.envs.surveying import survey
-from tailbound.envs.world import examine
+from tailbound.envs.world import World, examine
 from tailbound.errors import InputError, require
 from tailbound.exact import solve as exact
 from tailbound.exact.linear import require_linear
@@ -30,8 +30,13 @@ from tailbound.limits import RUNS, require_sizes
 from tailbound.policy.policy import Policy
 from tailbound.reports import report as reporting
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import totals_of
+from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
+from tailbound.robustness import disturbances
+from tailbound.robustness import stress as stressing
+from tailbound.robustness.stress import Stress
+from tailbound.robustness.value_range import value_range
+from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.board import require_tensorboard
 from tailbound.runs.loop import Callback
 from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, default_steps
@@ -44,8 +49,12 @@ from tailbound.sweeps.study import read as read_study
 from tailbound.sweeps.sweep import Sweep
 
 __all__ = [
+    "CPPO",
+    "PGCMDP",
     "PPO",
     "RAC",
+    "TRPO",
+    "VPG",
     "Check",
     "CompiledEnv",
     "Critics",
@@ -56,6 +65,7 @@ __all__ = [
     "Run",
     "Solution",
     "Step",
+    "Stress",
     "Survey",
     "Sweep",
     "TailPPO",
@@ -66,6 +76,7 @@ __all__ = [
     "load",
     "report",
     "solve",
+    "stress",
     "sweep",
     "tabular",
     "train",
@@ -240,7 +251,75 @@ def evaluate(
         workers: As in `train`. Only a policy of ours is played in batches, and so by workers.
         quiet: Print no progress.
     """
-    require_sizes(seed, horizon=horizon, episodes=episodes, workers=workers)
+    require_sizes(seed, workers=workers)
+    agent, world, constraints, episodes = _trial(
+        policy, env, env_kwargs, constraint, horizon, episodes
+    )
+    say = partial(announce, quiet=quiet)
+    say(f"{in_words(world.source.name, constraints)}\njudging on {episodes:,} fresh episodes")
+    return judging.evaluate(agent, world, constraints, episodes, int(seed), workers, say)
+
+
+def stress(
+    policy: Any,
+    perturb: str,
+    levels: Sequence[float] | None = None,
+    *,
+    env: Any = None,
+    constraint: Constraints = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
+    workers: int | None = None,
+    discount: float = 0.99,
+    save: bool = True,
+    quiet: bool = False,
+) -> Stress:
+    """Judge a policy at each level of a disturbance. Other arguments are as in `evaluate`.
+
+    Args:
+        policy: As in `evaluate`. An attack needs one that tailbound trained.
+        perturb: "mass", "noise", "attack" (by the gradient's sign), "attack-l2" (along the
+            gradient), or the name of a numeric argument of the environment's constructor.
+        levels: Factors on the mass, sizes in the observation's units, or values of the argument.
+        episodes: At each level.
+        discount: Of the value function whose range is reported.
+        save: Keep the result in the run's folder, if there is one, where `report` finds it.
+    """
+    require_sizes(seed, workers=workers)
+    require("discount", discount, 0, 0.99999)
+    levels, seeds = disturbances.checked(levels), Seeds(int(seed), Purpose.EVALUATION)
+    agent, world, constraints, episodes = _trial(
+        policy, env, env_kwargs, constraint, horizon, episodes
+    )
+    cases = disturbances.cases(agent, world, str(perturb), levels)
+    source, say = world.source, partial(announce, quiet=quiet)
+    say(f"{in_words(source.name, constraints)}\njudging on {episodes:,} episodes at each level")
+    judged = tuple(stressing.judged(agent, cases, constraints, episodes, seeds, workers, say))
+    ours = isinstance(agent, Policy)
+    spread = value_range(agent, world, discount, episodes, seeds) if ours else None
+    where = source.name, source.kwargs, world.recipe.horizon
+    result = Stress(perturb, *where, episodes, seeds.seed, judged, spread, discount)
+    folder = policy.path if isinstance(policy, Run) else policy
+    if save and isinstance(folder, str | PathLike) and Path(folder).is_dir():
+        try:
+            stressing.save(Path(folder), result)
+        except OSError as error:  # the result is still worth having
+            announce(f"not saved in {folder}: {error.strerror}", quiet=False)
+    return result
+
+
+def _trial(
+    policy: Any,
+    env: Any,
+    env_kwargs: Mapping[str, Any] | None,
+    constraint: Constraints,
+    horizon: int | None,
+    episodes: int | None,
+) -> tuple[Any, World, tuple[Constraint, ...], int]:
+    """What is left out is taken from the policy's training."""
+    require_sizes(horizon=horizon, episodes=episodes)
     written = None if constraint is None else parse_all(constraint)
     agent = _agent(policy)
     origin = judging.origin_of(agent)
@@ -249,10 +328,7 @@ def evaluate(
         written = parse_all(origin.constraints) if origin.env else task_constraints(source)
     world = judging.world_for(agent, source, written, horizon)
     steps = default_steps(world) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
-    episodes = episodes or default_episodes(world, written, steps)
-    announce(f"{in_words(source.name, written)}\njudging on {episodes:,} fresh episodes", quiet)
-    say = partial(announce, quiet=quiet)
-    return judging.evaluate(agent, world, written, int(episodes), int(seed), workers, say)
+    return agent, world, written, int(episodes or default_episodes(world, written, steps))
 
 
 def solve(

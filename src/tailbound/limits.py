@@ -19,6 +19,8 @@ CONSTRAINTS = 16
 RUNS = 100_000
 """Of a sweep."""
 SWEEP_FILE_BYTES = 10**7
+LEVELS = 1_000
+"""Of a disturbance."""
 
 
 def require_sizes(seed: int = 0, **sizes: int | None) -> None:

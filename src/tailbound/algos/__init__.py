@@ -5,15 +5,21 @@ from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any
 
+from tailbound.algos.cppo import CPPO
 from tailbound.algos.method import Method
+from tailbound.algos.pg_cmdp import PGCMDP
 from tailbound.algos.ppo import PPO
 from tailbound.algos.ppo_lag import PPOLag
 from tailbound.algos.rac import RAC
 from tailbound.algos.rac_paper import RACPaper
 from tailbound.algos.tail_ppo import TailPPO
+from tailbound.algos.trpo import TRPO
+from tailbound.algos.vpg import VPG
 from tailbound.errors import InputError, did_you_mean
 
-METHODS = {method.name: method for method in (TailPPO, RAC, RACPaper, PPOLag, PPO)}
+METHODS = {
+    method.name: method for method in (TailPPO, RAC, RACPaper, CPPO, PGCMDP, PPOLag, PPO, TRPO, VPG)
+}
 
 
 def resolve(algo: str | Method, also: Iterable[str] = ()) -> Method:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics
-from tailbound.learn import ppo
+from tailbound.learn import actor_critic, ppo
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
 from tailbound.policy.memories import Nothing
@@ -30,23 +30,23 @@ class PPO:
     def filled(self, problem: Problem) -> Self:
         return replace(self, learning=self.learning.filled(problem))
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> ppo.Learner:
-        return ppo.init(problem, self.learning, Nothing(), 0, key)
+    def init(self, problem: Problem, key: PRNGKeyArray) -> actor_critic.Learner:
+        return actor_critic.init(problem, self.learning, Nothing(), 0, key)
 
     def update(
         self,
         problem: Problem,
-        state: ppo.Learner,
+        state: actor_critic.Learner,
         segment: Segment,
         aims: Aims,
         progress: Array,
         key: PRNGKeyArray,
-    ) -> tuple[ppo.Learner, Metrics]:
-        state, estimates = ppo.estimate(problem, self.learning, state, segment, [])
-        advantage = ppo.lagrangian(estimates, [])
+    ) -> tuple[actor_critic.Learner, Metrics]:
+        state, estimates = actor_critic.estimate(problem, self.learning, state, segment, [])
+        advantage = actor_critic.lagrangian(estimates, [])
         return ppo.improve(
             problem, self.learning, state, segment, estimates, advantage, progress, key
         )
 
-    def policy(self, state: ppo.Learner) -> Policy:
+    def policy(self, state: actor_critic.Learner) -> Policy:
         return state.policy

@@ -7,7 +7,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics, multiplier_metrics
 from tailbound.errors import InputError
-from tailbound.learn import ppo
+from tailbound.learn import actor_critic, ppo
 from tailbound.learn.multipliers import Gains, PidMultiplier, relative_error
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
@@ -22,7 +22,7 @@ GAINS = {"plain": Gains(0.0, 0.05, 0.0), "pid": Gains(0.5, 0.05, 0.25)}
 
 
 class State(NamedTuple):
-    learner: ppo.Learner
+    learner: actor_critic.Learner
     windows: list[Window]
     multipliers: list[PidMultiplier]
 
@@ -53,7 +53,7 @@ class PPOLag:
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         return State(
-            ppo.init(problem, self.learning, Nothing(), len(problem.constraints), key),
+            actor_critic.init(problem, self.learning, Nothing(), len(problem.constraints), key),
             [Window.init(problem, constraint) for constraint in problem.constraints],
             [PidMultiplier.init() for _ in problem.constraints],
         )
@@ -78,8 +78,10 @@ class PPOLag:
             costs.append(after - before)
 
         values = [multiplier.value for multiplier in multipliers]
-        learner, estimates = ppo.estimate(problem, self.learning, state.learner, segment, costs)
-        advantage = ppo.lagrangian(estimates, values)
+        learner, estimates = actor_critic.estimate(
+            problem, self.learning, state.learner, segment, costs
+        )
+        advantage = actor_critic.lagrangian(estimates, values)
         learner, metrics = ppo.improve(
             problem, self.learning, learner, segment, estimates, advantage, progress, key
         )

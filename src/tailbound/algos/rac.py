@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics, multiplier_metrics
-from tailbound.learn import cost_critics, ppo
+from tailbound.learn import actor_critic, cost_critics, ppo
 from tailbound.learn.advantages import discounted_tails
 from tailbound.learn.cost_critics import CostCritics, Critics, Examples
 from tailbound.learn.penalty import Penalty, floor_at
@@ -23,7 +23,7 @@ from tailbound.rollout.segment import Segment
 
 
 class State(NamedTuple):
-    learner: ppo.Learner
+    learner: actor_critic.Learner
     critics: CostCritics
     penalty: Penalty
     sums: Normaliser
@@ -57,8 +57,10 @@ class RAC:
         keys = jax.random.split(key, 3)
         memory = cost_critics.new_memory(problem, self.critics, self.learning, keys[0])
         return State(
-            ppo.init(problem, self.learning, memory, 0, keys[1]),
-            CostCritics.init(memory, ppo.feature_size(problem, memory), self.learning, keys[2]),
+            actor_critic.init(problem, self.learning, memory, 0, keys[1]),
+            CostCritics.init(
+                memory, actor_critic.feature_size(problem, memory), self.learning, keys[2]
+            ),
             Penalty.init(problem, problem.constraints[0]),
             Normaliser.init(1),
         )
@@ -84,7 +86,7 @@ class RAC:
         tails = discounted_tails(psi(after) - psi(before), segment.ended, given(settings.discount))
         sums, critics = state.sums.updated(tails[..., None]), state.critics.seeing(after)
 
-        learner, estimates = ppo.estimate(problem, settings, state.learner, segment, [])
+        learner, estimates = actor_critic.estimate(problem, settings, state.learner, segment, [])
         # A slot keeps its levels through the segment, so their noise cancels in W's differences.
         levels = stratified_levels(keys[0], (problem.slots, self.critics.quantiles))
         to_come = critics.unit * critics.forward(estimates.features, levels)

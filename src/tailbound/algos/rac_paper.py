@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.algos.method import Metrics, multiplier_metrics
 from tailbound.errors import require
-from tailbound.learn import cost_critics, ppo
+from tailbound.learn import actor_critic, cost_critics, ppo
 from tailbound.learn.cost_critics import CostCritics, Critics, Examples
 from tailbound.learn.decomposition import state_limit
 from tailbound.learn.problem import Aims, Problem
@@ -25,7 +25,7 @@ BASELINE_ACTIONS = 3
 
 
 class State(NamedTuple):
-    learner: ppo.Learner
+    learner: actor_critic.Learner
     critics: CostCritics
     targets: tuple[QuantileNetwork, BackwardCritic]
     multiplier: Array
@@ -64,7 +64,7 @@ class RACPaper:
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         keys = jax.random.split(key, 3)
         memory = cost_critics.new_memory(problem, self.critics, self.learning, keys[0])
-        learner = ppo.init(problem, self.learning, memory, 0, keys[1])
+        learner = actor_critic.init(problem, self.learning, memory, 0, keys[1])
         inputs = _state_size(problem) + learner.policy.distribution.size
         critics = CostCritics.init(memory, inputs, self.learning, keys[2])
         return State(learner, critics, (critics.forward, memory.critic), jnp.zeros(()))
@@ -79,7 +79,7 @@ class RACPaper:
         key: PRNGKeyArray,
     ) -> tuple[State, Metrics]:
         settings, keys = self.learning, jax.random.split(key, 5)
-        learner, estimates = ppo.estimate(problem, settings, state.learner, segment, [])
+        learner, estimates = actor_critic.estimate(problem, settings, state.learner, segment, [])
         states = estimates.features[..., : _state_size(problem)]
         drawn = _draw_actions(learner.policy, segment, keys[0])
 

@@ -1,14 +1,15 @@
 """tail-ppo: our default method."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics, multiplier_metrics
 from tailbound.errors import require
-from tailbound.learn import ppo
-from tailbound.learn.penalty import Penalty, floor_at
+from tailbound.learn import actor_critic, ppo
+from tailbound.learn.penalty import Penalty, floor_at, is_earned
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
 from tailbound.learn.window import step_losses
@@ -19,7 +20,7 @@ from tailbound.rollout.segment import Segment
 
 
 class State(NamedTuple):
-    learner: ppo.Learner
+    learner: actor_critic.Learner
     penalties: list[Penalty]
 
 
@@ -49,7 +50,7 @@ class TailPPO:
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         memory = Budget(problem.constraints, problem.horizon)
         return State(
-            ppo.init(problem, self.learning, memory, len(problem.constraints), key),
+            actor_critic.init(problem, self.learning, memory, len(problem.constraints), key),
             [Penalty.init(problem, constraint) for constraint in problem.constraints],
         )
 
@@ -63,19 +64,25 @@ class TailPPO:
         key: PRNGKeyArray,
     ) -> tuple[State, Metrics]:
         floor, penalties, costs = floor_at(problem, self.floor, progress), [], []
+        earned = list(map(is_earned, problem.constraints))
         for i, constraint in enumerate(problem.constraints):
             penalty = state.penalties[i].updated(
                 problem, constraint, segment, aims.limits[i], aims.exact[i], progress
             )
             before, after = step_losses(problem, constraint, segment)
             penalties.append(penalty)
+            psi = partial(penalty.psi, constraint)
             costs.append(
-                penalty.psi(constraint, after, floor) - penalty.psi(constraint, before, floor)
+                segment.whole * psi(after, 0)
+                if earned[i]
+                else psi(after, floor) - psi(before, floor)
             )
 
         multipliers = [penalty.multiplier.value for penalty in penalties]
-        learner, estimates = ppo.estimate(problem, self.learning, state.learner, segment, costs)
-        advantage = ppo.lagrangian(estimates, multipliers)
+        learner, estimates = actor_critic.estimate(
+            problem, self.learning, state.learner, segment, costs, earned
+        )
+        advantage = actor_critic.lagrangian(estimates, multipliers)
         learner, metrics = ppo.improve(
             problem, self.learning, learner, segment, estimates, advantage, progress, key
         )

@@ -11,7 +11,17 @@ import tyro
 from tyro.conf import Positional
 
 from tailbound import algos, api
-from tailbound.cli.flags import Bounds, Constraints, Count, Env, Json, bounds, json_object
+from tailbound.cli.flags import (
+    Bounds,
+    Constraints,
+    Count,
+    Env,
+    Json,
+    Levels,
+    bounds,
+    json_object,
+    numbers,
+)
 from tailbound.cli.outcome import STATUSES, Outcome
 from tailbound.envs import tasks
 from tailbound.envs.user_file import function_named
@@ -152,18 +162,38 @@ class Evaluate:
     """Print the verdict as one JSON object."""
 
     def run(self) -> Outcome:
-        verdict = api.evaluate(
-            self.policy,
-            self.env,
-            self.constraint or None,
-            episodes=self.episodes,
-            seed=self.seed,
-            env_kwargs=json_object(self.env_kwargs),
-            horizon=self.horizon,
-            workers=self.workers,
-            quiet=self.quiet,
-        )
+        verdict = api.evaluate(self.policy, **self.arguments())
         return Outcome(str(verdict), verdict.to_json(), STATUSES[verdict.status])
+
+    def arguments(self) -> dict[str, Any]:
+        names = ("env", "episodes", "seed", "horizon", "workers", "quiet")
+        read = {"constraint": self.constraint or None, "env_kwargs": json_object(self.env_kwargs)}
+        return {name: getattr(self, name) for name in names} | read
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stress(Evaluate):
+    """Judge a policy at each level of a disturbance. The exit status is that of the worst level."""
+
+    perturb: Annotated[str, tyro.conf.arg(metavar="KIND")]
+    """mass, noise, attack, attack-l2, or a numeric argument of the environment's constructor."""
+    levels: Levels = ()
+    """Factors on the mass, sizes in the observation's units, or values of the argument."""
+    discount: float = 0.99
+    """Of the value function whose range is reported."""
+    no_save: bool = False
+    """Do not keep the result in the run's folder, where a report finds it."""
+
+    def run(self) -> Outcome:
+        stress = api.stress(
+            self.policy,
+            self.perturb,
+            numbers(self.levels),
+            discount=self.discount,
+            save=not self.no_save,
+            **self.arguments(),
+        )
+        return Outcome(str(stress), stress.to_json(), STATUSES[stress.status])
 
 
 @dataclass(frozen=True, kw_only=True)

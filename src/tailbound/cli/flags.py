@@ -1,6 +1,7 @@
 """Flag types that several commands share."""
 
 import json
+import re
 from typing import Annotated, Any
 
 import tyro
@@ -28,6 +29,7 @@ Count = Annotated[int | None, _COUNT]
 Constraints = Annotated[tyro.conf.UseAppendAction[tuple[str, ...]], tyro.conf.arg(metavar="TEXT")]
 Env = Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="ENV")]
 Json = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
+Levels = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]")]
 Bounds = Annotated[tuple[str, str] | None, tyro.conf.arg(metavar="LOW HIGH")]
 
 
@@ -37,6 +39,20 @@ def json_object(text: str | None, flag: str = "--env-kwargs") -> dict[str, Any] 
     except ValueError as error:
         raise InputError(
             f"""{flag} is not JSON ({error}). Write it as '{{"size": 8}}'."""
+        ) from None
+
+
+def numbers(words: tuple[str, ...]) -> list[float] | None:
+    """Apart by spaces, or by commas where those cannot be decimal ones."""
+    text = " ".join(words).strip("[] ")
+    parts = text.replace(",", " ").split()
+    try:
+        if "." not in text and re.search(r"\b0,\d|\d,\d+ ", text):
+            raise ValueError
+        return list(map(float, parts)) or None
+    except ValueError:
+        raise InputError(
+            f"--levels takes numbers with decimal points, as in 0 0.1 0.2, not {text!r}."
         ) from None
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import tyro
 
 from tailbound import algos
-from tailbound.cli.commands import Check, Evaluate, Export, List, Solve, Train
+from tailbound.cli.commands import Check, Evaluate, Export, List, Solve, Stress, Train
 from tailbound.cli.studies import Report, Sweep
 
 FLAGS = {
-    kind.__name__.lower(): kind for kind in (Check, Evaluate, Solve, Export, List, Sweep, Report)
+    kind.__name__.lower(): kind
+    for kind in (Check, Evaluate, Stress, Solve, Export, List, Sweep, Report)
 }
 
 

@@ -19,7 +19,7 @@ from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.host import close
 from tailbound.envs.user_file import defined_in, split_name
-from tailbound.errors import InputError, did_you_mean
+from tailbound.errors import InputError, did_you_mean, require_extra
 
 NOT_SAVED = "<not saved: "
 
@@ -34,7 +34,7 @@ class Source:
     """The declared horizon, if any."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """The constructor's arguments, as JSON holds them."""
-    task: tasks.Task | None = None
+    preset: tasks.Preset | None = None
     own: bool = True
     """A user's own environment can change between runs under one name, and is never made
     from a name that a file gives."""
@@ -44,6 +44,11 @@ class Source:
     """`make` gives the user's own object every time, because it cannot be copied."""
     suspect: Any = None
     """An object that is copied by calling its constructor again, which loses later changes."""
+    given: Any = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """What `resolve` got, so that it can be asked again with one argument changed."""
+    constructor: Any = None
+    """The class, factory or Gymnasium spec that takes them."""
 
     def lent(self, env: Any) -> "Source":
         return replace(self, make=partial(Lent, env), only=True)
@@ -70,7 +75,8 @@ def resolve(env: Any, kwargs: Mapping[str, Any] | None = None) -> Source:
         source = _from_name(str(env), arguments)
     else:
         source = _from_value(name_of(env), env, arguments)
-    return replace(source, kwargs=json.loads(json.dumps(arguments, default=_type_name)))
+    saved = json.loads(json.dumps(arguments, default=_type_name))
+    return replace(source, kwargs=saved, given=env, arguments=arguments)
 
 
 def name_of(env: Any) -> str:
@@ -89,12 +95,14 @@ def is_object(env: Any) -> bool:
 def _from_name(name: str, kwargs: dict[str, Any]) -> Source:
     if name in tasks.NAMES:
         task = tasks.load(name)
-        return replace(_from_value(name, task.make, kwargs), task=task, own=False)
+        return replace(_from_value(name, task.make, kwargs), preset=task, own=False)
     if parts := split_name(name):
         return replace(_from_value(name, defined_in(*parts), kwargs), file=parts[0].resolve())
     if name.endswith(".py"):
         raise InputError(f"Say which class or function in the file to use, as in {name}:MyEnv.")
-    return _from_id(name, kwargs)
+    if name in tasks.MUJOCO:
+        require_extra("mujoco", "mujoco")
+    return replace(_from_id(name, kwargs), preset=tasks.MUJOCO.get(name))
 
 
 def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
@@ -123,9 +131,8 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
     except (TypeError, ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise InputError(f"Cannot make {name}: {error}") from None
     shipped = str(spec.entry_point).startswith(("gymnasium.", "tailbound."))
-    return Source(
-        name, make, horizon=None if horizon == -1 else horizon, own=bool(module) or not shipped
-    )
+    horizon, own = None if horizon == -1 else horizon, bool(module) or not shipped
+    return Source(name, make, horizon=horizon, own=own, constructor=spec)
 
 
 def _from_value(name: str, value: Any, kwargs: dict[str, Any]) -> Source:
@@ -140,12 +147,12 @@ def _from_value(name: str, value: Any, kwargs: dict[str, Any]) -> Source:
     make = partial(value, **kwargs)
     first = make()
     if source := _as_compiled(name, first):
-        return source
+        return replace(source, constructor=value)
     horizon = _horizon_of(name, first)
     if _is_held_by(value, _core(first)):  # as in `lambda: env`, which makes nothing
         return _from_object(name, first)
     close(first)
-    return Source(name, make, horizon=horizon)
+    return Source(name, make, horizon=horizon, constructor=value)
 
 
 def _is_held_by(factory: Any, core: Any) -> bool:

@@ -19,6 +19,7 @@ from tailbound.risk.totals import Total
 from tailbound.rollout import compiled, host
 from tailbound.rollout.agents import play_agent
 from tailbound.rollout.seeds import Purpose, Seeds
+from tailbound.rollout.segment import Played
 
 Player = compiled.Player | host.Player
 
@@ -40,6 +41,12 @@ def evaluate(
             played = player.play(agent, episodes, seeds)
     else:
         played = play_agent(world, agent, episodes, seeds, say)
+    return verdict_on(agent, world, constraints, played, seed)
+
+
+def verdict_on(
+    agent: Any, world: World, constraints: Sequence[Constraint], played: Played, seed: int
+) -> Verdict:
     # An environment has many names, so the history is used whichever is given: on a really
     # different one it can only make the verdict more cautious.
     known = dict(origin_of(agent).histories)

@@ -1,8 +1,8 @@
 """A statement about one policy, from episodes that played no part in making it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,14 @@ from tailbound.risk.constraint import Constraint
 from tailbound.risk.history import History
 from tailbound.risk.totals import Total
 from tailbound.rollout.segment import Played
+
+Status = Literal["violated", "undecided", "met", "unconstrained"]
+"""The worst first."""
+
+
+def worst_status(statuses: Iterable[str]) -> Status:
+    present = {*statuses, "unconstrained"}
+    return next(status for status in get_args(Status) if status in present)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +34,8 @@ class Verdict:
     """What training can add to a broken limit."""
 
     @property
-    def status(self) -> Literal["met", "violated", "undecided", "unconstrained"]:
-        statuses = {check.status for check in self.checks}
-        if not statuses:
-            return "unconstrained"
-        return next(status for status in ("violated", "undecided", "met") if status in statuses)
+    def status(self) -> Status:
+        return worst_status(check.status for check in self.checks)
 
     @property
     def episodes(self) -> int:

@@ -1,9 +1,10 @@
 """A verdict in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from rich.cells import cell_len
 
 from tailbound.risk.bounds import chance_upper
 from tailbound.risk.check import Check
@@ -55,6 +56,18 @@ def figure(value: float, limit: float | None = None, digits: int = 4) -> str:
         if limit is None or np.sign(rounded - limit) == np.sign(value - limit):
             return number(rounded)
     return number(value)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:
+    """As columns for a terminal: to the right, except those of `left`."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lefts = {index % len(widths) for index in left}
+
+    def padded(index: int, cell: str) -> str:
+        pad = " " * (widths[index] - cell_len(cell))
+        return cell + pad if index in lefts else pad + cell
+
+    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]
 
 
 def confidence(check: Check, constraint: Constraint) -> str:

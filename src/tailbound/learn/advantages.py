@@ -2,11 +2,15 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
+
+Discount = float | Float[np.ndarray, " last"]
+"""One for all, or one for each entry of the last axis."""
 
 
 def discounted_tails(
-    values: Float[Array, "steps ..."], ended: Bool[Array, "steps ..."], discount: float
+    values: Float[Array, "steps ..."], ended: Bool[Array, "steps ..."], discount: Discount
 ) -> Float[Array, "steps ..."]:
     """Σₖ discountᵏ·values[t + k], up to the end of the episode or of the segment."""
 
@@ -21,7 +25,7 @@ def gae(
     rewards: Float[Array, "steps ..."],
     values: Float[Array, "steps+1 ..."],
     ended: Bool[Array, "steps ..."],
-    discount: float,
+    discount: Discount,
     trace: float,
 ) -> Float[Array, "steps ..."]:
     """Aₜ = Σₖ (γλ)ᵏ·δₜ₊ₖ, with δₜ = rₜ + γ·Vₜ₊₁ − Vₜ (Schulman et al., 2016).

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.errors import InputError, require
-from tailbound.learn import ppo
+from tailbound.learn import actor_critic
 from tailbound.learn.descent import OPTIMISER, descend
 from tailbound.learn.problem import Problem
 from tailbound.learn.quantiles import QuantileNetwork, quantile_huber, stratified_levels
@@ -163,7 +163,7 @@ def fit(
         (state.forward, memory.critic),
         state.optimiser,
         jax.tree.map(lambda rows: rows[1::2], examples),
-        rate=ppo.rate(settings, progress),
+        rate=actor_critic.rate(settings, progress),
         passes=given(settings.passes),
         minibatches=settings.minibatches,
         key=key,

@@ -91,7 +91,7 @@ class Penalty(NamedTuple):
             ),
         )
 
-    def psi(self, constraint: Constraint, losses: Array, floor: Array) -> Array:
+    def psi(self, constraint: Constraint, losses: Array, floor: Array | float) -> Array:
         """floor·x + (1 − floor)·ψ(x)."""
         slopes = _slopes(constraint)
         hinges = jnp.maximum(losses[..., None] - self.knots, 0)
@@ -99,6 +99,16 @@ class Penalty(NamedTuple):
         if constraint.counts_episodes:
             shaped += self.jump * (losses > constraint.threshold)
         return floor * losses + (1 - floor) * shaped
+
+
+def is_earned(constraint: Constraint) -> bool:
+    """Whether an episode starts past the limit and must earn its way out, as under one on return.
+
+    ψ is then charged once, at the end, and not discounted. Its differences would pay for all that
+    is earned up to η, and discounted, for getting there fast, which favours the risky action.
+    """
+    earned = constraint.threshold < 0 and constraint.total.kind in ("sum", "last")
+    return earned and not isinstance(constraint.measure, Mean)
 
 
 def floor_at(problem: Problem, last: float | None, progress: Array) -> Array:

@@ -33,6 +33,8 @@ class Problem:
     """Whether a step costs less than learning from it does."""
     parent: Policy | None = None
     """A trained policy to start from."""
+    discount: float | None = None
+    """One that is known to suit the task."""
 
     @property
     def decisions(self) -> float:

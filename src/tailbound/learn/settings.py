@@ -77,7 +77,7 @@ class Learning:
             "learning_rate": 0.004 if plentiful else 0.002,
             "passes": 1 if plentiful else 10 if short else 4,
             "barrier": 0.03 if short else 0.01,
-            "discount": min(max(1 - reach, 0.96), 0.99),
+            "discount": problem.discount or min(max(1 - reach, 0.96), 0.99),
             "first_noise": 1.2 if cheap else 0.6,
             "last_noise": 0.4 if cheap else 0.15,
         }

@@ -40,6 +40,10 @@ class Gaussian:
         standard = (sample - outputs) / temperature
         return -jnp.sum(standard**2 / 2 + jnp.log(temperature * math.sqrt(math.tau)), axis=-1)
 
+    def divergence(self, old: Outputs, new: Outputs, temperature: Array) -> Array:
+        """KL(old ‖ new)."""
+        return jnp.sum(((new - old) / temperature) ** 2, axis=-1) / 2
+
     def regulariser(self, outputs: Outputs, barrier: Array) -> Array:
         """0.1·((|μ| − 1)⁺)²: far past the clip, no sample would show the way back."""
         return 0.1 * jnp.mean(jnp.maximum(jnp.abs(outputs) - 1, 0) ** 2)
@@ -73,6 +77,11 @@ class Categorical:
 
     def log_probability(self, outputs: Outputs, sample: Outputs, temperature: Array) -> Array:
         return jnp.sum(sample * self._log_softmax(outputs / temperature), axis=-1)
+
+    def divergence(self, old: Outputs, new: Outputs, temperature: Array) -> Array:
+        """KL(old ‖ new)."""
+        logs = self._log_softmax(old / temperature)
+        return jnp.sum(jnp.exp(logs) * (logs - self._log_softmax(new / temperature)), axis=-1)
 
     def regulariser(self, outputs: Outputs, barrier: Array) -> Array:
         """−barrier·mean log π. Unlike entropy, it still pulls on an action that is nearly lost."""

@@ -7,7 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from tailbound.reports.look import FAINT, INK, MARKS, add_legend, mark_limit, new_axes, wrapped
+from tailbound.reports.look import (
+    FAINT,
+    HOLLOW,
+    INK,
+    MARKS,
+    add_legend,
+    mark_limit,
+    new_axes,
+    wrapped,
+)
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import number
 from tailbound.sweeps.summary import Row, grouped
@@ -53,8 +62,7 @@ def price_of_safety(
         label, level = "no limit", unconstrained.returns.mean()
         handles.append(axes.axhline(level, color=FAINT, linestyle=":", label=label))
     if not all(row.all_met for row in rows):
-        hollow = {"marker": "o", "markerfacecolor": "white", "mew": 1.6, "linestyle": ""}
-        handles.append(Line2D([], [], color=FAINT, label="not met", **hollow))
+        handles.append(Line2D([], [], color=FAINT, label="not met", **HOLLOW))
     limits = sorted(set(map(_limit, rows)))
     if len(limits) <= MOST_TICKS and np.diff(limits).min() > 0.07 * np.ptp(limits):
         axes.set_xticks(limits, list(map(number, limits)))

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tailbound.envs.tabular import Tabular
 from tailbound.envs.world import World
 from tailbound.judge.evaluate import source_for, world_for
 from tailbound.judge.wording import figure
@@ -20,7 +21,8 @@ from tailbound.rollout.replay import Replay, replay
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.saved import Run
 
-REPLAYS = 48
+REPLAYS, COMPILED_STEPS, HOST_STEPS = 48, 200_000, 2_000
+"""Of further episodes, which show the situations that the policy meets."""
 
 
 class Replayed(NamedTuple):
@@ -38,7 +40,8 @@ def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replay
     constraints, totals = parse_all(run.config["constraints"]), run.verdict.totals
     world = _world(run, constraints, env, env_kwargs)
     typical, worst = choose(totals, constraints)
-    indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, run.verdict.episodes))]))
+    affordable = (COMPILED_STEPS if world.source.compiled else HOST_STEPS) // world.horizon
+    indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, affordable))]))
     replays = replay(world, run.policy, Seeds(run.config["seed"], Purpose.VERDICT), indices)
     charts = []
     for title, index in (("A typical episode", typical), ("The worst episode", worst)):
@@ -84,7 +87,7 @@ def _in_words(totals: Mapping[str, float]) -> str:
 def _drawn(world: World, episode: Replay, constraints: Sequence[Constraint]) -> Figure:
     if episode.frames:
         return _film(episode)
-    if episode.states is None:
+    if episode.states is None or isinstance(world.source.compiled, Tabular):
         return _totals_so_far(world, episode, constraints)
     drawing, env = new_figure(3.6), world.source.compiled
     env.draw(drawing.subplots(), episode.states)  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]

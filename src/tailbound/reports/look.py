@@ -25,6 +25,8 @@ MARKS = {
     "unconstrained": (FAINT, "o"),
 }
 """A colour and a shape, so that a verdict can be told without the colour."""
+HOLLOW: Any = {"marker": "o", "markerfacecolor": "white", "mew": 1.6, "linestyle": ""}
+"""A point that is not met."""
 WIDTH, HEIGHT = 4.8, 3.1
 
 STYLE: Any = {

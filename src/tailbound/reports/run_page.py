@@ -5,15 +5,16 @@ from typing import Any
 
 from tailbound.judge.wording import caveats, confidence, describe_tail, figure
 from tailbound.policy.memories import Nothing
-from tailbound.reports import curves, episodes, response, totals
+from tailbound.reports import curves, episodes, response, stress_charts, totals
 from tailbound.reports.page import Figure, Page, Section, Statement, Table, sentence
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import number
+from tailbound.risk.constraint import PLAIN_RISK, number
 from tailbound.risk.grammar import parse, parse_all
 from tailbound.runs.config import flattened
 from tailbound.runs.saved import CONFIG, Run, load_config, load_metrics, load_run
 from tailbound.sweeps.cell import as_text
-from tailbound.sweeps.results import PLAIN_RISK, Result
+from tailbound.sweeps.results import Result
+from tailbound.sweeps.summary import rows_of
 
 FOOTNOTE = (
     "“Met” is a statement at 95% confidence about fresh episodes, which played no part in training "
@@ -38,7 +39,8 @@ def page(result: Result, env: Any, env_kwargs: Mapping[str, Any] | None) -> Page
     if not any(constraint.total.name == "return" for constraint in constraints):
         distributions.append(totals.of_return(verdict.totals["return"]))
     judged = Section(f"The {verdict.episodes:,} judged episodes", charts=distributions)
-    sections = [judged, *_behaviour(run, env, env_kwargs), *training, *settings]
+    stressed = stress_charts.sections(rows_of([result]), {})
+    sections = [judged, *_behaviour(run, env, env_kwargs), *stressed, *training, *settings]
     return Page(result.env, subtitle, _statements(run), _figures(run), sections, FOOTNOTE)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from tailbound.judge.wording import figure
-from tailbound.reports import comparisons, curves
+from tailbound.reports import comparisons, curves, stress_charts
 from tailbound.reports.look import SERIES
 from tailbound.reports.page import Chart, Figure, Page, Section, Table, counted, sentence
 from tailbound.runs.saved import load_metrics
@@ -41,8 +41,9 @@ def page(title: str, results: Sequence[Result]) -> Page:
             sections += _prices(task, own, colours)
         for rivals in grouped(own, lambda row: row.constraints).values():
             sections.append(_contest(rivals, colours, len(sections) < MOST_ILLUSTRATED))
+        sections += stress_charts.sections(own, colours)
     if len(sections) > MOST_ILLUSTRATED:
-        footnote += f" Only the first {MOST_ILLUSTRATED} sections have figures."
+        footnote += f" Methods are drawn only in the first {MOST_ILLUSTRATED} sections."
     return Page(title, subtitle, [], figures, sections, footnote)
 
 

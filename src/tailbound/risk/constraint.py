@@ -147,6 +147,10 @@ class Constraint:
                 return f"at most {percent(self.allowed)} of episodes may have {past}"
 
 
+PLAIN_RISK = Constraint(RETURN, WorstShare(0.1), 0.0, -1)
+"""cvar(return, 0.9), which stands as the risk where there is no constraint. Its limit is unused."""
+
+
 def totals_of(constraints: Iterable[Constraint]) -> tuple[Total, ...]:
     """The return, then each constrained total once."""
     return tuple(dict.fromkeys([RETURN, *(constraint.total for constraint in constraints)]))

@@ -17,7 +17,6 @@ from tailbound.risk.totals import open_ledger, record
 from tailbound.rollout import compiled
 from tailbound.rollout.seeds import Seeds, noise_seed
 
-COMPILED_STEPS, HOST_STEPS = 200_000, 2_000
 FRAMES = 6
 
 
@@ -32,13 +31,10 @@ class Replay(NamedTuple):
 
 
 def replay(world: World, policy: Policy, seeds: Seeds, indices: Sequence[int]) -> list[Replay]:
-    """The first two, and as many more as are cheap."""
-    env = world.source.compiled
-    wanted = list(indices[: max(2, (COMPILED_STEPS if env else HOST_STEPS) // world.horizon)])
-    if env:
-        return list(_compiled(env, world, policy, seeds, wanted))
+    if env := world.source.compiled:
+        return list(_compiled(env, world, policy, seeds, indices))
     with closing(world.host_env()) as host:
-        return [_on_host(host, world, policy, next(seeds.resets(index))) for index in wanted]
+        return [_on_host(host, world, policy, next(seeds.resets(index))) for index in indices]
 
 
 def _compiled(

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tailbound.algos.method import Method
-from tailbound.envs.tasks import Task
+from tailbound.envs.tasks import Preset
 from tailbound.envs.world import World
 from tailbound.errors import InputError
 from tailbound.learn.problem import Problem
@@ -89,7 +89,8 @@ class Job:
             slots=plan.slots,
             segment_length=plan.segment_length,
             iterations=plan.iterations * plan.rounds,
-            width=(world.source.task or Task).width,
+            width=(world.source.preset or Preset).width,
+            discount=(world.source.preset or Preset).discount,
             bounded=world.bounded,
             cheap_steps=world.source.compiled is not None,
             parent=self.parent.policy if self.parent else None,

@@ -57,9 +57,9 @@ class Plan:
 
 
 def make_plan(world: World, constraints: Sequence[Constraint], sizes: Sizes) -> Plan:
-    task, cheap = world.source.task, world.source.compiled is not None
+    preset, cheap = world.source.preset, world.source.compiled is not None
     steps = sizes.steps or default_steps(world)
-    repeat = sizes.repeat or (task.repeat if task else 1)
+    repeat = sizes.repeat or (preset.repeat if preset else 1)
     slots, length = _batch(world, steps / repeat, world.horizon / repeat, sizes.num_envs)
     per_iteration = slots * length * repeat
     total = max(2, round(steps / per_iteration))  # the first only fills the normaliser
@@ -84,8 +84,8 @@ def make_plan(world: World, constraints: Sequence[Constraint], sizes: Sizes) -> 
 
 
 def default_steps(world: World) -> int:
-    if world.source.task:
-        return world.source.task.steps
+    if world.source.preset:
+        return world.source.preset.steps
     if world.source.compiled:
         return min(max(250_000 * world.horizon, 3_000_000), 100_000_000)
     return max(2_000_000, 1_000 * world.horizon)

@@ -89,7 +89,7 @@ def posed(
 
 
 def task_constraints(source: Source) -> tuple[Constraint, ...]:
-    return parse_all(source.task.constraint) if source.task else ()
+    return parse_all(source.preset.constraint) if source.preset else ()
 
 
 def _parent(init: Any) -> Parent:

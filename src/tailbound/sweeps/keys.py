@@ -114,6 +114,8 @@ def _values(key: str, value: Any) -> list[Any]:
             "constraint has a list. For a run under each, write constraints = [a, b]; "
             "for runs under all at once, write constraints = [[a, b]]."
         )
+    if key == "seeds" and not isinstance(value, list):
+        raise InputError("seeds takes the seeds themselves, and not a count: seeds = [0, 1, 2].")
     if key in CONDUCT and isinstance(value, list):
         raise InputError(f"{key} takes one value, since it does not change a run's result.")
     return [value] if key == "action_bounds" else _listed(value)

@@ -9,15 +9,13 @@ from typing import Any
 from tailbound import algos
 from tailbound.errors import InputError
 from tailbound.risk.check import Check
-from tailbound.risk.grammar import parse
+from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.runs.config import flattened
 from tailbound.runs.files import FORMAT, damaged, require_known_format, write_atomically
 from tailbound.runs.saved import CONFIG, VERDICT, load_config, load_totals
 from tailbound.sweeps.cell import ARGUMENTS, Cell
 
 MANIFEST = "sweep.json"
-PLAIN_RISK = parse("cvar(return, 0.9) >= 0")
-"""What is shown as the risk of a run with no constraint."""
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,12 @@ from tailbound.errors import InputError
 from tailbound.limits import RUNS, SWEEP_FILE_BYTES, require_at_most, require_sizes
 from tailbound.risk.grammar import parse_all
 from tailbound.sweeps import keys
-from tailbound.sweeps.cell import ARGUMENTS, CONDUCT, Cell, Group
+from tailbound.sweeps.cell import CONDUCT, Cell, Group
 from tailbound.sweeps.keys import Axes, Block
 
 EXAMPLE = 'envs = ["gamble"]'
+UNSAID = {"env_kwargs": {}, "deterministic": False}
+"""Like None, each asks for the same run as leaving its key out."""
 
 
 class Study(NamedTuple):
@@ -66,17 +68,6 @@ def _study(contents: Mapping[str, Any], base: Path) -> Study:
         ) from None
     launchers = {name: keys.launcher(name, contents.pop(name, {})) for name in keys.LAUNCHERS}
     blocks = _blocks(contents)
-    used = {
-        (name, id(block.variants[name]))
-        for block in blocks.values()
-        for name in _labels(block)
-        if name in block.variants
-    }
-    for block in blocks.values():
-        for label in (
-            label for label, axes in block.variants.items() if (label, id(axes)) not in used
-        ):
-            raise InputError(f"the variant {label!r} is never run. Add it to algos, or remove it.")
     count = sum(_count(block) for block in blocks.values())
     require_at_most(RUNS, count, "runs", "Shorten a list, or split the sweep.")
     cells: dict[str, Cell] = {}
@@ -84,6 +75,7 @@ def _study(contents: Mapping[str, Any], base: Path) -> Study:
         with _within(place):
             for cell in _cells(block):
                 _add(cells, cell)
+    _require_every_variant_run(list(blocks.values()))
     return Study(list(cells.values()), base, launchers)
 
 
@@ -121,6 +113,12 @@ def _labels(block: Block) -> list[str]:
     return block.axes.get("algo") or list(block.variants) or [algos.TailPPO.name]
 
 
+def _require_every_variant_run(blocks: list[Block]) -> None:
+    defined = {label for block in blocks for label in block.variants}
+    if idle := defined - {label for block in blocks for label in _labels(block)}:
+        raise InputError(f"the variant {min(idle)!r} is never run. Add it to algos, or remove it.")
+
+
 def _axes_of(block: Block, label: str) -> Axes:
     return {"seed": [0], **block.axes, "algo": [label], **block.variants.get(label, {})}
 
@@ -152,7 +150,7 @@ def _group(label: str, values: dict[str, Any]) -> Group:
     constraints = _parsed(written if isinstance(written, str) else tuple(written))
     conduct = {name: values.pop(name) for name in CONDUCT if name in values}
     require_sizes(workers=conduct.get("workers"))
-    options = {name: value for name, value in values.items() if not _is_default(name, value)}
+    options = {name: value for name, value in values.items() if value != UNSAID.get(name)}
     group = Group(env, tuple(map(str, constraints)), label, algo, options, conduct)
     with _within(f"{label} on {env}"):
         group.request().method.trains_for(constraints)
@@ -160,14 +158,6 @@ def _group(label: str, values: dict[str, Any]) -> Group:
 
 
 _parsed = cache(parse_all)
-
-
-def _is_default(name: str, value: Any) -> bool:
-    return (
-        value is None
-        or (name in ARGUMENTS and name != "eval_env_kwargs" and value is False)
-        or (name, value) == ("env_kwargs", {})
-    )
 
 
 def _add(cells: dict[str, Cell], cell: Cell) -> None:

@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.grammar import parse_all
 from tailbound.sweeps.cell import as_text
-from tailbound.sweeps.results import PLAIN_RISK, Result
+from tailbound.sweeps.results import Result
 
 Item, Key = TypeVar("Item"), TypeVar("Key", bound=Hashable)
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from rich.cells import cell_len
-
-from tailbound.judge.wording import figure
+from tailbound.judge.wording import aligned, figure
+from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.sweeps.cell import as_text
-from tailbound.sweeps.results import PLAIN_RISK, Result, folder_of
+from tailbound.sweeps.results import Result, folder_of
 from tailbound.sweeps.summary import Row
 
 Format = Literal["text", "markdown", "latex"]
@@ -79,20 +78,12 @@ def table(rows: Sequence[Row], form: Format) -> str:
 
 def _text(lines: Sequence[Line]) -> str:
     """A heading for each task and constraint keeps the lines short."""
-    widths = [max(cell_len(line[i]) for line in lines) for i in range(2, len(HEADER))]
-
-    def aligned(line: Line) -> str:
-        pads = [
-            " " * (width - cell_len(cell)) for width, cell in zip(widths, line[2:], strict=True)
-        ]
-        figures = (pad + cell for pad, cell in zip(pads[1:-1], line[3:-1], strict=True))
-        return "  ".join(["", line.method + pads[0], *figures, line.seeds])
-
-    text, heading = [aligned(lines[0])], None
-    for line in lines[1:]:
+    header, *body = aligned([line[2:] for line in lines], left=[0, -1])
+    text, heading = [f"  {header}"], None
+    for line, shown in zip(lines[1:], body, strict=True):
         if heading != (heading := line[:2]):
             text.append(": ".join(heading))
-        text.append(aligned(line))
+        text.append(f"  {shown}")
     return "\n".join(text)
 
 

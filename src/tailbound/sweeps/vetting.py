@@ -1,7 +1,6 @@
 """Whatever `train` would refuse, found for every run before the first one starts."""
 
 import json
-import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from tailbound.envs.user_file import function_named
@@ -55,7 +54,6 @@ def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | N
             yield in_a_line(error)
         else:
             yield None
-    sys.stderr.flush()
 
 
 def _vet_stage(groups: Sequence[Group]) -> None:

@@ -7,18 +7,43 @@ from typing import Any
 
 import gymnasium
 
-HORIZONS = {"tws": 5, "hihr": 5, "gamble": 20, "lotto": 20, "four-room": 100, "point-goal": 1000}
+HORIZONS = {
+    "tws": 5,
+    "hihr": 5,
+    "gamble": 20,
+    "lotto": 20,
+    "invest": 20,
+    "four-room": 100,
+    "point-goal": 1000,
+}
 NAMES = tuple(HORIZONS)
 
 
-@dataclass(frozen=True)
-class Task:
-    summary: str
-    make: Callable[[], Any]
-    constraint: str
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """Defaults that suit an environment. Each is the same for every method."""
+
     steps: int
+    constraint: str = "none"
     repeat: int = 1
     width: int = 64
+    discount: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Preset):
+    summary: str
+    make: Callable[[], Any]
+
+
+MUJOCO = {
+    "Ant-v5": Preset(steps=3_000_000),
+    "HalfCheetah-v5": Preset(steps=1_000_000),
+    "Hopper-v5": Preset(steps=1_000_000),
+    "Swimmer-v5": Preset(steps=1_000_000, discount=0.999),  # a stroke pays off long afterwards
+    "Walker2d-v5": Preset(steps=2_000_000),
+}
+"""For Gymnasium's own environments, under their own ids."""
 
 
 def load(name: str) -> Task:

@@ -1,0 +1,58 @@
+"""PG-CMDP (Chow and Ghavamzadeh, 2014): the baseline that CPPO builds on."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.algos.method import Metrics
+from tailbound.learn import actor_critic, vpg
+from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.settings import Learning
+from tailbound.learn.shortfall import Adaptation, Shortfall, State, on_the_return, with_tail
+from tailbound.policy.memories import Nothing
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Constraint
+from tailbound.rollout.segment import Segment
+
+
+@dataclass(frozen=True)
+class PGCMDP:
+    """The Lagrangian of `cppo`, followed by one plain gradient step a batch."""
+
+    name: ClassVar[str] = "pg-cmdp"
+    summary: ClassVar[str] = "a baseline with cppo's limit, and one plain gradient step a batch"
+
+    adaptation: Adaptation = Adaptation()
+    learning: Learning = Learning()
+
+    def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return on_the_return(self.name, constraints)
+
+    def filled(self, problem: Problem) -> Self:
+        return replace(self, learning=self.learning.filled(problem))
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        learner = actor_critic.init(with_tail(problem), self.learning, Nothing(), 1, key)
+        return State(vpg.apart(learner), Shortfall.init(problem))
+
+    def update(
+        self,
+        problem: Problem,
+        state: State,
+        segment: Segment,
+        aims: Aims,
+        progress: Array,
+        key: PRNGKeyArray,
+    ) -> tuple[State, Metrics]:
+        shortfall = state.shortfall.updated(problem, self.adaptation, segment, aims, progress)
+        learner, estimates, advantage = shortfall.advantage(
+            problem, self.learning, state.learner, segment
+        )
+        learner, metrics = vpg.improve(
+            problem, self.learning, learner, segment, estimates, advantage, progress, key
+        )
+        return State(learner, shortfall), metrics | shortfall.metrics(problem)
+
+    def policy(self, state: State) -> Policy:
+        return state.learner.policy

@@ -1,0 +1,189 @@
+"""What every policy-gradient method shares: a policy, a critic, and advantages.
+
+The reward and each cost is a *stream* with its own output of one critic, and is divided by the
+running deviation of its discounted sum. So advantages have no units, and neither has a multiplier.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tailbound.learn.advantages import discounted_tails, gae
+from tailbound.learn.descent import OPTIMISER, descend
+from tailbound.learn.exploration import discrete_temperature, next_deviation, share_of_most
+from tailbound.learn.problem import Problem
+from tailbound.learn.settings import Learning, given
+from tailbound.policy.memories import Budget, Memory
+from tailbound.policy.network import Network
+from tailbound.policy.normaliser import Normaliser
+from tailbound.policy.policy import Policy
+from tailbound.policy.transfer import inherited
+from tailbound.risk.totals import Ledger
+from tailbound.rollout.segment import Segment
+
+
+class Learner(NamedTuple):
+    policy: Policy
+    critic: Network
+    optimiser: Any
+    context: Normaliser
+    sums: Normaliser
+    """Of each stream's discounted sum."""
+
+
+class Estimates(NamedTuple):
+    features: Float[Array, "steps+1 slots features"]
+    """The critic's inputs: the policy's, normalised, then the context."""
+    advantages: Float[Array, "steps slots streams"]
+    targets: Float[Array, "steps slots streams"]
+
+
+def init(
+    problem: Problem, settings: Learning, memory: Memory, costs: int, key: PRNGKeyArray
+) -> Learner:
+    actor_key, critic_key = jax.random.split(key)
+    policy = Policy.init(
+        problem.observations,
+        problem.actions,
+        problem.repeat,
+        memory,
+        settings.policy_hidden,
+        actor_key,
+    )
+    if problem.parent is not None:
+        policy = inherited(policy, problem.parent)
+    if not policy.actions.categorical:
+        policy = replace(policy, temperature=jnp.float32(given(settings.first_noise)))
+    context = Normaliser.init(_context_size(problem, memory))
+    critic = Network.init(
+        (feature_size(problem, memory), *settings.hidden, 1 + costs), 0.1, critic_key
+    )
+    return Learner(
+        policy,
+        critic,
+        OPTIMISER.init((policy.network, critic)),
+        context,
+        Normaliser.init(1 + costs),
+    )
+
+
+def feature_size(problem: Problem, memory: Memory) -> int:
+    return problem.observations.size + memory.size + _context_size(problem, memory)
+
+
+def estimate(
+    problem: Problem,
+    settings: Learning,
+    learner: Learner,
+    segment: Segment,
+    costs: list[Array],
+    undiscounted: Sequence[bool] = (),
+) -> tuple[Learner, Estimates]:
+    """Advantages and value targets of the reward, then of each cost."""
+    discount, ended = given(settings.discount), segment.ended[..., None]
+    if any(undiscounted):
+        discount = np.where([False, *undiscounted], 1, discount)
+    streams = jnp.stack([segment.rewards, *costs], axis=-1)
+    sums = learner.sums.updated(discounted_tails(streams, ended, discount))
+    context = _context(problem, learner.policy.memory, segment.before)
+    features = jnp.concatenate(
+        [learner.policy.normaliser(segment.inputs), learner.context(context)], axis=-1
+    )
+    values = learner.critic(features)
+    advantages = gae(streams * sums.scale, values, ended, discount, settings.trace)
+    learner = learner._replace(sums=sums, context=learner.context.updated(context))
+    return learner, Estimates(features, advantages, advantages + values[:-1])
+
+
+def lagrangian(estimates: Estimates, multipliers: list[Array]) -> Float[Array, "steps slots"]:
+    """A_reward − Σ λ·A_cost."""
+    return estimates.advantages @ jnp.array([1.0, *(-value for value in multipliers)])
+
+
+def standardised(advantage: Array) -> Array:
+    return (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+
+
+def value_loss(critic: Network, features: Array, targets: Array) -> Array:
+    return jnp.mean((critic(features) - targets) ** 2) / 2
+
+
+def fit_critic(
+    settings: Learning,
+    critic: Network,
+    optimiser: Any,
+    estimates: Estimates,
+    progress: Array,
+    key: PRNGKeyArray,
+) -> tuple[Network, Any, dict[str, Array]]:
+    """By itself, for a method whose policy takes one step a batch."""
+
+    def loss(critic: Network, batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
+        value = value_loss(critic, *batch)
+        return value, {"value_loss": value}
+
+    return descend(
+        loss,
+        critic,
+        optimiser,
+        (estimates.features[:-1], estimates.targets),
+        rate=rate(settings, progress),
+        passes=given(settings.passes),
+        minibatches=settings.minibatches,
+        key=key,
+    )
+
+
+def next_policy(
+    problem: Problem,
+    settings: Learning,
+    policy: Policy,
+    actor: Network,
+    segment: Segment,
+    advantage: Float[Array, "steps slots"],
+    progress: Array,
+) -> tuple[Policy, dict[str, Array]]:
+    """With the improved network, its next temperature, and the segment in its normaliser."""
+    if policy.actions.categorical:
+        temperature, metrics = discrete_temperature(problem, progress), {}
+    else:
+        means = policy.network(policy.normaliser(segment.inputs)[:-1])
+        noise = (segment.samples - means) / policy.temperature
+        temperature = next_deviation(
+            problem, settings, policy.temperature, noise, advantage, progress
+        )
+        metrics = {"noise": temperature}
+    normaliser = policy.normaliser.updated(segment.inputs)
+    return replace(policy, network=actor, normaliser=normaliser, temperature=temperature), metrics
+
+
+def barrier(settings: Learning, progress: Array) -> Array:
+    return given(settings.barrier) * (1 - progress) ** 2
+
+
+def quietness(settings: Learning, policy: Policy, progress: Array) -> Array | float:
+    """A factor for the actor's rate: the same step of the mean is larger for a quieter policy."""
+    if policy.actions.categorical:
+        return 1.0
+    return share_of_most(settings, policy.temperature, progress)
+
+
+def rate(settings: Learning, progress: Array) -> Array:
+    return given(settings.learning_rate) * (1 - progress)
+
+
+def _context_size(problem: Problem, memory: Memory) -> int:
+    return 0 if isinstance(memory, Budget) else Budget(problem.constraints, problem.horizon).size
+
+
+def _context(problem: Problem, memory: Memory, before: Ledger) -> Array:
+    """The time and the totals so far, for the critic of a policy that does not see them."""
+    columns = jnp.array([problem.column(constraint) for constraint in problem.constraints], int)
+    ledger = before._replace(totals=before.totals[..., columns])
+    known = Budget(problem.constraints, problem.horizon).recall(ledger, jnp.zeros(0))
+    return known[..., : _context_size(problem, memory)]

@@ -1,0 +1,107 @@
+"""Return and risk against the level of each disturbance, for one policy or several."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.lines import Line2D
+
+from tailbound.judge.wording import figure
+from tailbound.reports.look import FAINT, HOLLOW, SERIES, add_legend, mark_limit, new_axes
+from tailbound.reports.page import Chart, Section, Table
+from tailbound.risk.constraint import PLAIN_RISK, Constraint
+from tailbound.robustness.disturbances import meaning_of
+from tailbound.robustness.stress import Level, Stress, load_all
+from tailbound.sweeps.cell import as_text
+from tailbound.sweeps.summary import Row, grouped
+
+Curves = Mapping[str, Sequence[Stress]]
+"""By the policy's name, one for each seed."""
+
+
+class Test(NamedTuple):
+    """What must be the same for curves to share a figure."""
+
+    perturb: str
+    env: str
+    env_kwargs: str
+    horizon: int | None
+    constraints: tuple[Constraint, ...]
+
+    @classmethod
+    def of(cls, stress: Stress) -> "Test":
+        kwargs = as_text(stress.env_kwargs) if stress.env_kwargs else ""
+        return cls(stress.perturb, stress.env, kwargs, stress.horizon, stress.constraints)
+
+
+def sections(rows: Sequence[Row], colours: Mapping[str, str]) -> Iterator[Section]:
+    """Of one task. A run's latest record of each test is the one that is drawn."""
+    tests: dict[Test, dict[str, list[Stress]]] = {}
+    several = len({row.constraints for row in rows}) > 1
+    for row in rows:
+        name = ", ".join([row.method, *map(str, row.constraints if several else ())])
+        for result in row.finished:
+            for test, stress in {Test.of(s): s for s in load_all(result.path)}.items():
+                tests.setdefault(test, {}).setdefault(name, []).append(stress)
+    for test, curves in tests.items():
+        own = colours if set(curves) <= set(colours) else dict(zip(curves, SERIES, strict=False))
+        yield _section(test, curves, own)
+
+
+def _section(test: Test, curves: Curves, colours: Mapping[str, str]) -> Section:
+    drawn = {name: seeds for name, seeds in curves.items() if name in colours}
+    charts = [_chart(test, drawn, colours, None, lambda at: at.mean_return)]
+    for index, constraint in enumerate(test.constraints or [PLAIN_RISK]):
+        charts.append(_chart(test, drawn, colours, constraint, lambda at, i=index: at.risks[i]))
+    text = (
+        "The Value Function Range is how far the value of the best visited state lies above that "
+        "of the worst, with no disturbance. CPPO's bounds on the loss of return grow with it."
+    )
+    if len(drawn) < len(curves):
+        text += f" The figures have the first {len(drawn)} policies."
+    header = ("Policy", "Value Function Range", "Discount", "Episodes a level", "Seeds")
+    table = Table(header, [_summary(name, seeds) for name, seeds in curves.items()], (1, 2, 3, 4))
+    title = f"{' '.join([test.env, test.env_kwargs]).strip()}: disturbed by {test.perturb}"
+    return Section(title, text, table=table, charts=charts, subject=f"{test.env} {test.perturb}")
+
+
+def _summary(name: str, seeds: Sequence[Stress]) -> list[str]:
+    def span(values: Sequence[float | None], digits: int = 3) -> str:
+        known = [value for value in values if value is not None]
+        ends = (min(known), max(known)) if known else ()
+        return " to ".join(dict.fromkeys(figure(end, digits=digits) for end in ends))
+
+    ranges, discounts = [s.value_range for s in seeds], [s.discount for s in seeds]
+    episodes = span([s.episodes for s in seeds], 8)
+    return [name, span(ranges), span(discounts, 6), episodes, str(len(seeds))]
+
+
+def _chart(
+    test: Test,
+    curves: Curves,
+    colours: Mapping[str, str],
+    constraint: Constraint | None,
+    value: Callable[[Level], float],
+) -> Chart:
+    axes = new_axes(meaning_of(test.perturb), constraint.quantity if constraint else "mean return")
+    handles, any_unmet = [], False
+    for name, seeds in curves.items():
+        by_level = grouped((at for seed in seeds for at in seed.levels), lambda at: at.level)
+        levels, colour = np.array(sorted(by_level)), colours[name]
+        values = [list(map(value, by_level[level])) for level in levels]
+        means = np.array(list(map(np.mean, values)))
+        band = list(map(min, values)), list(map(max, values))
+        axes.fill_between(levels, *band, color=colour, alpha=0.16, linewidth=0)
+        handles += axes.plot(levels, means, "o-", color=colour, label=name, markersize=5)
+        unmet = [any(at.checks and at.status != "met" for at in by_level[x]) for x in levels]
+        axes.plot(levels[unmet], means[unmet], color=colour, zorder=3, **HOLLOW)
+        any_unmet |= any(unmet)
+    if constraint in test.constraints:
+        handles.append(mark_limit(axes, constraint.limit))  # pyright: ignore[reportOptionalMemberAccess]
+    if any_unmet:
+        handles.append(Line2D([], [], color=FAINT, label="not met", **HOLLOW))
+    add_legend(axes, handles)
+    caption = "Every level plays the same fresh starts."
+    if any(len(seeds) > 1 for seeds in curves.values()):
+        caption = "The mean over seeds, in a band from the lowest seed to the highest."
+    return Chart(f"{'Risk' if constraint else 'Return'} under {test.perturb}", caption, axes.figure)

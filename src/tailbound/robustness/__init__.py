@@ -1,0 +1,1 @@
+"""A policy under disturbed physics or observations, and the range of its value function."""

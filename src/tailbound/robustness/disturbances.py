@@ -1,0 +1,132 @@
+"""From the name of a disturbance to a policy and a world at each of its levels."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from numbers import Real
+from typing import Any, NamedTuple, get_args
+
+import jax.numpy as jnp
+import numpy as np
+
+from tailbound.envs.source import Source, resolve
+from tailbound.envs.world import World
+from tailbound.errors import InputError, did_you_mean
+from tailbound.judge.evaluate import examine_like
+from tailbound.limits import LEVELS, require_at_most
+from tailbound.policy.policy import Policy
+from tailbound.robustness import physics
+from tailbound.robustness.senses import Kind, Misled, NoisyAgent, continuous_entries
+
+MEANINGS = {
+    "mass": "factor on every mass",
+    "noise": "deviation of observation noise",
+    "attack": "largest change to each observed number",
+    "attack-l2": "length of the change to the observation",
+}
+ARGUMENT = "env."
+"""Before a constructor's argument that has one of those names."""
+FACTORS = (0.5, 0.75, 1.0, 1.25, 1.5)
+SIZES = (0.0, 0.05, 0.1, 0.2, 0.4)
+
+
+class Case(NamedTuple):
+    level: float
+    agent: Any
+    world: World
+
+
+def meaning_of(perturb: str) -> str:
+    return MEANINGS.get(perturb, perturb.removeprefix(ARGUMENT))
+
+
+def checked(levels: Any) -> list[float] | None:
+    if levels is None:
+        return None
+    listed = [levels] if isinstance(levels, Real | str) else list(levels)
+    if not listed or not all(isinstance(x, Real) and math.isfinite(x) for x in listed):
+        raise InputError(f"levels must be some finite numbers, such as 0 0.1 0.2, not {levels!r}.")
+    require_at_most(LEVELS, len(listed), "levels", "Give fewer.")
+    return sorted(set(map(float, listed)))  # pyright: ignore[reportArgumentType]
+
+
+def cases(agent: Any, world: World, perturb: str, levels: Sequence[float] | None) -> list[Case]:
+    """All are made before any is played, so that a bad level is found at once."""
+    if perturb in get_args(Kind):
+        return _of_senses(agent, world, perturb, levels)  # pyright: ignore[reportArgumentType]
+    source = world.source
+    if perturb == "mass":
+        _require_bodies(source, levels or FACTORS)
+        sources = {level: physics.with_mass(source, level) for level in levels or FACTORS}
+    else:
+        sources = _with_argument(source, perturb.removeprefix(ARGUMENT), levels)
+    cut = world.recipe.horizon if world.recipe.horizon != source.horizon else None
+    return [
+        Case(level, agent, examine_like(world, changed, world.totals, cut))
+        for level, changed in sources.items()
+    ]
+
+
+def _of_senses(agent: Any, world: World, kind: Kind, levels: Sequence[float] | None) -> list[Case]:
+    with closing(world.host_env()) as host:
+        space = host.env.observation_space
+    if not (mask := continuous_entries(space)).any():
+        raise InputError(
+            f"{kind} moves continuous observations, and {world.source.name} gives {space}. "
+            f"{_what_applies(world.source)}"
+        )
+    if levels and min(levels) < 0:
+        raise InputError(f"The levels of {kind} are sizes, so {min(levels):g} must be 0 or more.")
+    if isinstance(agent, Policy):
+        levels = levels or _usual_sizes(agent, mask)
+        misled = (Misled(agent, kind, jnp.float32(level), jnp.asarray(mask)) for level in levels)
+    elif kind == "noise":
+        levels = levels or SIZES
+        misled = (NoisyAgent(agent, space, level) for level in levels)
+    else:
+        raise InputError(f"{kind} needs the policy's gradients. Give the run that trained it.")
+    return [Case(level, each, world) for level, each in zip(levels, misled, strict=True)]
+
+
+def _usual_sizes(policy: Policy, mask: np.ndarray) -> list[float]:
+    """In the power of ten nearest the typical spread, so that like policies get the same ones."""
+    spreads = mask * np.asarray(policy.normaliser.deviation)[: len(mask)]
+    power = round(math.log10(np.median(spreads[spreads > 0]))) if spreads.any() else 0
+    return [float(f"{size}e{power}") for size in SIZES]
+
+
+def _require_bodies(source: Source, levels: Sequence[float]) -> None:
+    if not physics.has_bodies(source):
+        raise InputError(
+            f"mass scales the bodies of a MuJoCo model, and {source.name} has none that we can "
+            f"copy. {_what_applies(source)}"
+        )
+    if min(levels) <= 0:
+        raise InputError(f"The levels of mass are factors, so {min(levels):g} must be above 0.")
+
+
+def _with_argument(
+    source: Source, name: str, levels: Sequence[float] | None
+) -> dict[float, Source]:
+    arguments = physics.numeric_arguments(source)
+    if name not in arguments:
+        near = did_you_mean(name, [*MEANINGS, *arguments])
+        raise InputError(
+            f"{name!r} is not one of {', '.join(MEANINGS)}, nor an argument of {source.name}."
+            f"{near} {_what_applies(source)}"
+        )
+    usual = arguments[name]
+    if not (levels or (usual and math.isfinite(usual))):
+        raise InputError(f"{name} is {usual}, which gives no scale. Give --levels, or levels=.")
+    scaled = [float(f"{factor * (usual or 0):.6g}") for factor in FACTORS]
+    whole = not isinstance(usual, float)
+    values = levels or (list(map(round, scaled)) if whole else scaled)
+    values = [int(value) if whole and float(value).is_integer() else value for value in values]
+    return {float(v): resolve(source.given, {**source.arguments, name: v}) for v in values}
+
+
+def _what_applies(source: Source) -> str:
+    names = [ARGUMENT * (name in MEANINGS) + name for name in physics.numeric_arguments(source)]
+    if not names:
+        return "It has no numeric argument to disturb."
+    return f"You can disturb its arguments: {', '.join(names)}."

@@ -1,0 +1,90 @@
+"""Disturbances of what a policy sees. The true state, and the totals it follows, are untouched."""
+
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, Float
+
+from tailbound.policy.policy import Carry, Decision, Policy
+
+Kind = Literal["noise", "attack", "attack-l2"]
+
+
+def continuous_entries(space: spaces.Space) -> Float[np.ndarray, " observation"]:
+    """1 where an entry of the flat observation is of a Box: a category cannot be slightly off."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return np.concatenate([continuous_entries(part) for part in parts])
+    return np.full(spaces.flatdim(space), isinstance(space, spaces.Box), np.float32)
+
+
+class Misled(eqx.Module):
+    """A policy that sees o + ε·shift, in the observation's own units, at each decision.
+
+    The shift is N(0, I) for `noise`, −sign(g) for `attack` (Goodfellow et al., 2015), and −g/‖g‖
+    for `attack-l2`, the form in CPPO's code. g is the gradient of `conviction` in o.
+    """
+
+    policy: Policy
+    kind: Kind = eqx.field(static=True)
+    size: Float[Array, ""]
+    mask: Float[Array, " observation"]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "policy"), name)
+
+    def decide(self, carry: Carry, observation: Array, noise: Array) -> tuple[Decision, Carry]:
+        seen = observation + self.size * self._shift(carry, observation, noise)
+        return self.policy.decide(carry, seen, noise)
+
+    def _shift(self, carry: Carry, observation: Array, noise: Array) -> Array:
+        if self.kind == "noise":
+            # A policy takes no key, but the bits of its own fresh noise hash into one.
+            bits = jax.lax.bitcast_convert_type(noise[0], jnp.uint32)
+            key = jax.random.fold_in(jax.random.key(0), bits)
+            return self.mask * jax.random.normal(key, observation.shape)
+        slope = self.mask * jax.grad(conviction, argnums=2)(self.policy, carry, observation)
+        if self.kind == "attack":
+            return -jnp.sign(slope)
+        return -slope / jnp.maximum(jnp.linalg.norm(slope), 1e-30)
+
+
+def conviction(policy: Policy, carry: Carry, observation: Array) -> Array:
+    """‖μ‖²/2 for a mean action μ; for discrete actions, the lead of the best over the second."""
+    outputs = policy.network(policy.normaliser(policy.inputs(carry, observation)))
+    if not policy.actions.categorical:
+        return jnp.sum(outputs**2) / 2  # its gradient points as that of ‖μ‖, and exists at 0
+    valid = policy.distribution.valid  # pyright: ignore[reportAttributeAccessIssue]
+    ranked = jnp.sort(jnp.where(valid, outputs.reshape(valid.shape), -1e30))[:, -2:]
+    return jnp.sum(ranked[:, -1] - ranked[:, 0])
+
+
+class NoisyAgent:
+    """`noise`, for a policy that is not ours and so is played one step at a time."""
+
+    def __init__(self, agent: Any, space: spaces.Space, size: float) -> None:
+        self._agent, self._space, self._size = agent, space, size
+
+    def episode(self, seed: int) -> "NoisyAgent":
+        started = NoisyAgent(self._agent, self._space, self._size)
+        started._rng = np.random.default_rng([seed, 1])
+        started._own = self._agent.episode(seed) if hasattr(self._agent, "episode") else None
+        return started
+
+    def act(self, observation: Any, *previous: Any) -> Any:
+        seen = self._noisy(self._space, observation)
+        return self._agent(seen) if self._own is None else self._own.act(seen, *previous)
+
+    def _noisy(self, space: spaces.Space, value: Any) -> Any:
+        if isinstance(space, spaces.Dict):
+            return {key: self._noisy(part, value[key]) for key, part in space.items()}
+        if isinstance(space, spaces.Tuple):
+            return tuple(map(self._noisy, space, value))
+        if not isinstance(space, spaces.Box):
+            return value
+        noisy = value + self._size * self._rng.standard_normal(space.shape)
+        return noisy.astype(np.result_type(space.dtype, np.float32))

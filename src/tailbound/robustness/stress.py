@@ -1,0 +1,148 @@
+"""A verdict at each level of a disturbance, and its record in a run's folder."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from tailbound.envs.fleet import Say
+from tailbound.judge.evaluate import open_player, verdict_on
+from tailbound.judge.verdict import Verdict, worst_status
+from tailbound.judge.wording import aligned, figure
+from tailbound.policy.policy import Policy
+from tailbound.risk.check import Check
+from tailbound.risk.constraint import PLAIN_RISK, Constraint, number
+from tailbound.risk.grammar import parse
+from tailbound.robustness.disturbances import Case, meaning_of
+from tailbound.rollout.agents import play_agent
+from tailbound.rollout.seeds import Seeds
+from tailbound.runs.files import FORMAT, damaged, require_known_format, write_json
+
+FOLDER = "stress"
+
+
+@dataclass(frozen=True)
+class Level:
+    level: float
+    status: str
+    mean_return: float
+    risks: tuple[float, ...]
+    """Of each constraint. With none, the average return of the worst 10% of episodes."""
+    checks: tuple[Check, ...]
+
+    @classmethod
+    def of(cls, level: float, verdict: Verdict) -> "Level":
+        risks = [check.estimate for check in verdict.checks]
+        risks = risks or [PLAIN_RISK.estimate(verdict.totals["return"])]
+        return cls(level, verdict.status, verdict.mean_return, tuple(risks), verdict.checks)
+
+
+@dataclass(frozen=True)
+class Stress:
+    """`str()` gives a table."""
+
+    perturb: str
+    env: str
+    env_kwargs: dict[str, Any]
+    horizon: int | None
+    episodes: int
+    """At each level."""
+    seed: int
+    levels: tuple[Level, ...]
+    value_range: float | None
+    """Undisturbed, over the states that it visited. None for a policy that is not ours."""
+    discount: float
+    """Of that value function."""
+
+    @property
+    def status(self) -> str:
+        """The worst at any level."""
+        return worst_status(level.status for level in self.levels)
+
+    @property
+    def constraints(self) -> tuple[Constraint, ...]:
+        return tuple(parse(check.constraint) for check in self.levels[0].checks)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"status": self.status, **asdict(self)}
+
+    def table(self) -> list[list[str]]:
+        """The first row is the header."""
+        risks = [c.quantity for c in self.constraints or [PLAIN_RISK]]
+        limits = [c.limit for c in self.constraints] or [None]
+        rows = (
+            [number(at.level), figure(at.mean_return), *map(figure, at.risks, limits), at.status]
+            for at in self.levels
+        )
+        return [[self.perturb, "return", *risks, "verdict"], *rows]
+
+    def __str__(self) -> str:
+        lines = aligned(self.table(), left=[-1])
+        lines.append(f"levels are the {meaning_of(self.perturb)}; {self.episodes:,} episodes each")
+        if self.value_range is not None:
+            lines.append(
+                f"the Value Function Range is about {figure(self.value_range, digits=3)} over "
+                f"visited states, at a discount of {self.discount:g}"
+            )
+        return "\n".join(lines)
+
+
+def judged(
+    agent: Any,
+    cases: Sequence[Case],
+    constraints: Sequence[Constraint],
+    episodes: int,
+    seeds: Seeds,
+    workers: int | None,
+    say: Say,
+) -> Iterator[Level]:
+    """Every level gets the same seeds, so that the curve shows the disturbance and not luck."""
+
+    def level(case: Case, played: Any) -> Level:
+        verdict = verdict_on(agent, case.world, constraints, played, seeds.seed)
+        say(f"at {number(case.level)}: {verdict.status}, return {figure(verdict.mean_return)}")
+        return Level.of(case.level, verdict)
+
+    if not isinstance(agent, Policy):
+        for case in cases:
+            yield level(case, play_agent(case.world, case.agent, episodes, seeds, say))
+        return
+    for _, alike in groupby(cases, lambda case: id(case.world)):
+        together = list(alike)
+        with open_player(together[0].world, episodes, workers, say) as player:
+            for case in together:
+                yield level(case, player.play(case.agent, episodes, seeds))
+
+
+def save(run: Path, stress: Stress) -> None:
+    """Under a name that follows from its contents, so that no other is replaced."""
+    digest = hashlib.sha256(json.dumps(stress.to_json()).encode()).hexdigest()[:8]
+    name = re.sub(r"[^\w-]", "-", stress.perturb)[:50]
+    (run / FOLDER).mkdir(exist_ok=True)
+    record = {"format": FORMAT, "time": time.time(), **asdict(stress)}
+    write_json(run / FOLDER / f"{name}-{digest}.json", record)
+
+
+def load_all(run: Path) -> list[Stress]:
+    """The oldest first."""
+    timed = [_load(path) for path in (run / FOLDER).glob("*.json")]
+    return [stress for _, stress in sorted(timed, key=lambda pair: pair[0])]
+
+
+def _load(path: Path) -> tuple[float, Stress]:
+    def level(fields: dict[str, Any]) -> Level:
+        checks = tuple(Check(**check) for check in fields["checks"])
+        return Level(**fields | {"risks": tuple(fields["risks"]), "checks": checks})
+
+    try:
+        record = json.loads(path.read_bytes())
+        require_known_format(path, record.pop("format"))
+        when, levels = float(record.pop("time")), tuple(map(level, record.pop("levels")))
+        return when, Stress(**record, levels=levels)
+    except (AttributeError, KeyError, TypeError, json.JSONDecodeError, UnicodeError) as error:
+        raise damaged(path, error) from None
