@@ -3,12 +3,14 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tailbound as tb
+from tailbound.envs.tasks import gamble
 
 DATA = Path(__file__).parent / "data"
 ACTIONS = {
@@ -46,6 +48,13 @@ def test_the_command_of_a_finished_run_still_gives_its_verdict(version, tmp_path
     (folder / "config.json").write_text(json.dumps(config))
     with pytest.raises(tb.InputError, match="its horizon is 10, not 20"):
         tb.train("gamble", "mean(cost) <= 20", out=folder, **SMALL)
+
+
+def test_a_run_keeps_its_trace_when_its_task_has_gained_a_preset(tmp_path, monkeypatch):
+    monkeypatch.setattr(gamble, "TASK", replace(gamble.TASK, trace=0.5))
+    folder = shutil.copytree(DATA / "format-2" / "tail-ppo", tmp_path / "run")
+    run = tb.train("gamble", "mean(cost) <= 20", out=folder, **SMALL)
+    assert run.config["settings"]["learning"]["trace"] == 0.92
 
 
 def test_an_unfinished_run_of_format_1_goes_on_with_its_own_settings(tmp_path):

@@ -26,6 +26,7 @@ from tailbound.judge import evaluate as judging
 from tailbound.judge.verdict import Verdict
 from tailbound.learn.cost_critics import Critics
 from tailbound.learn.settings import Learning
+from tailbound.learn.shortfall import Adaptation
 from tailbound.limits import RUNS, require_sizes
 from tailbound.policy.policy import Policy
 from tailbound.reports import report as reporting
@@ -55,6 +56,7 @@ __all__ = [
     "RAC",
     "TRPO",
     "VPG",
+    "Adaptation",
     "Check",
     "CompiledEnv",
     "Critics",

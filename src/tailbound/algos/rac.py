@@ -93,7 +93,7 @@ class RAC:
         so_far = losses_of(problem, constraint, segment.before.totals)
         potential = psi(so_far[..., None] + to_come).mean(axis=-1)
         rises = jnp.where(segment.ended, psi(after), potential[1:]) - potential[:-1]
-        cost_advantage = discounted_tails(rises, segment.ended, settings.trace) * sums.scale
+        cost_advantage = discounted_tails(rises, segment.ended, given(settings.trace)) * sums.scale
         advantage = estimates.advantages[..., 0] - penalty.multiplier.value * cost_advantage
 
         # Targets come from the critics as they were before this update: the target networks.
@@ -101,7 +101,9 @@ class RAC:
         backward = cost_critics.memory_of(learner.policy).critic
         examples = Examples(
             estimates.features[:-1],
-            sampled_returns(after - before, to_come[1:], segment.ended, settings.trace, keys[1]),
+            sampled_returns(
+                after - before, to_come[1:], segment.ended, given(settings.trace), keys[1]
+            ),
             pairs,
             cost_critics.backward_targets(
                 problem, self.critics, backward, pairs, segment, critics.unit, keys[2]

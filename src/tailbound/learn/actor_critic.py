@@ -95,7 +95,7 @@ def estimate(
         [learner.policy.normaliser(segment.inputs), learner.context(context)], axis=-1
     )
     values = learner.critic(features)
-    advantages = gae(streams * sums.scale, values, ended, discount, settings.trace)
+    advantages = gae(streams * sums.scale, values, ended, discount, given(settings.trace))
     learner = learner._replace(sums=sums, context=learner.context.updated(context))
     return learner, Estimates(features, advantages, advantages + values[:-1])
 

@@ -34,7 +34,8 @@ class Problem:
     parent: Policy | None = None
     """A trained policy to start from."""
     discount: float | None = None
-    """One that is known to suit the task."""
+    trace: float | None = None
+    """Like `discount`, one that is known to suit the task."""
 
     @property
     def decisions(self) -> float:

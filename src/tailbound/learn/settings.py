@@ -30,7 +30,7 @@ class Learning:
     """How far PPO lets a probability ratio move from 1."""
     discount: float | None = None
     """Per decision. It shapes learning only: constraints are on undiscounted totals."""
-    trace: float = 0.92
+    trace: float | None = None
     """The λ of generalised advantage estimation."""
     barrier: float | None = None
     """Discrete actions: the starting weight of the log barrier that keeps them all in play."""
@@ -78,6 +78,7 @@ class Learning:
             "passes": 1 if plentiful else 10 if short else 4,
             "barrier": 0.03 if short else 0.01,
             "discount": problem.discount or min(max(1 - reach, 0.96), 0.99),
+            "trace": problem.trace or 0.92,
             "first_noise": 1.2 if cheap else 0.6,
             "last_noise": 0.4 if cheap else 0.15,
         }

@@ -27,7 +27,7 @@ MARKS = {
 """A colour and a shape, so that a verdict can be told without the colour."""
 HOLLOW: Any = {"marker": "o", "markerfacecolor": "white", "mew": 1.6, "linestyle": ""}
 """A point that is not met."""
-WIDTH, HEIGHT = 4.8, 3.1
+WIDTH, HEIGHT = 4.4, 2.8
 
 STYLE: Any = {
     "font.size": 10,
@@ -67,7 +67,7 @@ def new_figure(height: float = HEIGHT) -> Figure:
 
 def new_axes(x: str = "", y: str = "", height: float = HEIGHT, grid: Any = "y") -> Axes:
     axes = new_figure(height).subplots()
-    axes.set(xlabel=short(x), ylabel=short(y, 36))
+    axes.set(xlabel=short(x), ylabel=short(y, 32))
     axes.grid(axis=grid)
     return axes
 
@@ -85,16 +85,16 @@ def mark_limit(axes: Axes, level: float, vertical: bool = False, label: str = "l
 
 def add_legend(axes: Axes, handles: Sequence[Any]) -> None:
     """Above the axes, where it covers nothing. The figure grows to make room."""
-    labels = [short(handle.get_label(), 52) for handle in handles]
-    columns = max(1, min(len(labels), 62 // (max(map(len, labels)) + 6)))
-    if sum(len(label) + 6 for label in labels) <= 64:
+    labels = [short(handle.get_label(), 46) for handle in handles]
+    columns = max(1, min(len(labels), 57 // (max(map(len, labels)) + 6)))
+    if sum(len(label) + 6 for label in labels) <= 58:
         columns = len(labels)
     figure: Any = axes.figure
     figure.set_figheight(figure.get_figheight() + 0.2 * (-(-len(labels) // columns) - 1))
     figure.legend(handles, labels, loc="outside upper left", ncols=columns)
 
 
-def short(text: str, length: int = 56) -> str:
+def short(text: str, length: int = 50) -> str:
     """The middle is dropped, since names that need it tend to differ at their ends."""
     text = "".join(sign if sign.isprintable() else " " for sign in text)
     return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-(length // 2) :]}"

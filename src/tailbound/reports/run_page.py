@@ -73,9 +73,9 @@ def _figures(run: Run) -> list[Figure]:
     if not verdict.checks:
         figures.append(Figure("Worst 10%", figure(PLAIN_RISK.estimate(returns)), "mean return"))
     elif parse((first := verdict.checks[0]).constraint).total.kind != "any":
-        share, name = figure(100 * first.share_over, digits=3), parse(first.constraint).total.name
-        worst = f"worst {name}: {figure(first.worst)}"
-        figures.append(Figure("Episodes past the limit", f"{share}%", worst))
+        share = figure(100 * first.share_over, digits=3)
+        worst = f"the worst had {figure(first.worst)}"
+        figures.append(Figure("Past the limit", f"{share}%", f"of episodes; {worst}"))
     spent = f"{run.seconds:.0f} s" if run.seconds < 120 else f"{run.seconds / 60:,.0f} min"
     return [*figures, Figure("Time to verdict", spent, f"{run.steps:,} steps")]
 

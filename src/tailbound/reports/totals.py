@@ -70,6 +70,7 @@ def _histogram(axes: Axes, totals: Floats, in_tail: Floats) -> None:
     for heights, colour in ((shares, PALE), (tail, RED)):
         axes.bar(centres[heights > 0], heights[heights > 0], width, color=colour)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=bool((totals % 1 == 0).all())))
     axes.margins(x=max(0.05, 2 / len(centres) ** 2))
 

@@ -60,7 +60,9 @@ def _choices(config: dict[str, Any]) -> dict[str, Any]:
 
 def _asked(saved: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
     if "asked" in saved:
-        return saved["asked"]
+        # Version 0.2.0 had one trace for every task, and recorded it as if it had been given.
+        unasked = ("trace", 0.92) if saved["versions"]["tailbound"] == "0.2.0" else None
+        return dict(pair for pair in saved["asked"].items() if pair != unasked)
     # Format 1 kept only the outcome, in which steps are rounded to whole rounds.
     rounding = max(config["steps"] / config["plan"]["rounds"] for config in (saved, wanted))
     alike = abs(saved["steps"] - wanted["steps"]) <= rounding

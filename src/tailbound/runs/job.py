@@ -78,7 +78,7 @@ class Job:
 
     @cached_property
     def problem(self) -> Problem:
-        world, plan = self.world, self.plan
+        world, plan, preset = self.world, self.plan, self.world.source.preset or Preset
         return Problem(
             observations=world.observations,
             actions=world.actions,
@@ -89,8 +89,9 @@ class Job:
             slots=plan.slots,
             segment_length=plan.segment_length,
             iterations=plan.iterations * plan.rounds,
-            width=(world.source.preset or Preset).width,
-            discount=(world.source.preset or Preset).discount,
+            width=preset.width,
+            discount=preset.discount,
+            trace=preset.trace,
             bounded=world.bounded,
             cheap_steps=world.source.compiled is not None,
             parent=self.parent.policy if self.parent else None,

@@ -28,6 +28,7 @@ class Preset:
     repeat: int = 1
     width: int = 64
     discount: float | None = None
+    trace: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,8 @@ MUJOCO = {
     "Ant-v5": Preset(steps=3_000_000),
     "HalfCheetah-v5": Preset(steps=1_000_000),
     "Hopper-v5": Preset(steps=1_000_000),
-    "Swimmer-v5": Preset(steps=1_000_000, discount=0.999),  # a stroke pays off long afterwards
+    # A stroke pays off long afterwards, and a short view settles for one lunge.
+    "Swimmer-v5": Preset(steps=1_000_000, discount=0.999, trace=0.99),
     "Walker2d-v5": Preset(steps=2_000_000),
 }
 """For Gymnasium's own environments, under their own ids."""
