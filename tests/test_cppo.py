@@ -8,6 +8,7 @@ import pytest
 import tailbound as tb
 from tailbound.envs.tasks import invest
 from tailbound.learn import trust_region
+from tailbound.risk.grammar import parse
 
 BEST = 54.2359
 
@@ -64,6 +65,18 @@ def test_with_no_constraint_beta_adapts_and_the_multiplier_keeps_its_cap():
 def test_cppo_refuses_what_it_cannot_read_a_limit_from(limits):
     with pytest.raises(tb.InputError, match="one lower limit on the return"):
         tb.train("invest", limits, algo="cppo")
+
+
+@pytest.mark.parametrize(
+    ("given", "held"),
+    [
+        ("prob(return < -3) <= 1%", "cvar(return, 0.99) >= -3"),
+        ("mean(return) >= 5", "cvar(return, worst=100%) >= 5"),
+        ("min(return) >= 5", "cvar(return, 0.9) >= 5"),
+    ],
+)
+def test_cppo_reads_a_cvar_from_another_limit_on_the_return(given, held):
+    assert tb.CPPO().trains_for((parse(given),)) == (parse(held),)
 
 
 def test_vpg_finds_the_best_mean():

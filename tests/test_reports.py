@@ -16,7 +16,7 @@ from toys import QUICK, Dice, random_policy
 import tailbound as tb
 from tailbound.cli.main import run
 from tailbound.policy.memories import Budget
-from tailbound.reports import episodes, response, totals
+from tailbound.reports import episodes, response, study_page, totals
 from tailbound.risk.grammar import parse
 from tailbound.runs.saved import load_metrics
 from tailbound.sweeps.results import Result, save_manifest
@@ -126,7 +126,29 @@ def test_a_sweeps_page_compares_methods_and_keeps_names_as_text(own):
     assert f"{HOSTILE}: the price of safety" in page.text
     assert "2/3 met, 1 failed" in page.text
     assert f"study/gone {HOSTILE}" in page.text
-    assert [path.read_bytes()[:4] for path in Path("figures").iterdir()] == [b"%PDF"] * 9
+    assert [path.read_bytes()[:4] for path in Path("figures").iterdir()] == [b"%PDF"] * 10
+
+
+def test_the_words_on_the_price_count_methods_that_are_not_drawn():
+    results = [
+        Result(
+            "t", (limit,), f"m{i}", {}, 0, Path("x"), "met" if i == 8 else "violated", None, i, (1,)
+        )
+        for i in range(9)
+        for limit in ("mean(cost) <= 1", "mean(cost) <= 2", "mean(cost) >= 1")
+    ]
+    (price,) = [s for s in study_page.page("", results).sections if "price" in s.title]
+    assert "is 8 under mean(cost) <= 1, and 8 under mean(cost) <= 2. Only the first 8" in price.text
+
+
+def test_a_page_is_written_where_the_simulator_is_missing(monkeypatch):
+    def missing(*_):
+        raise tb.InputError("This needs mujoco.")
+
+    monkeypatch.setattr(episodes, "source_for", missing)
+    assert (
+        "played again here. This needs mujoco." in Read(tb.report(DATA / "format-2/tail-ppo")).text
+    )
 
 
 def test_a_report_replaces_only_a_report(own):

@@ -19,8 +19,13 @@ from tailbound.envs.source import resolve
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
+from tailbound.reports import stress_charts
 from tailbound.robustness import physics
+from tailbound.robustness import stress as stressing
 from tailbound.robustness.senses import Misled, continuous_entries
+from tailbound.robustness.stress import Level, Stress
+from tailbound.sweeps.results import Result
+from tailbound.sweeps.summary import rows_of
 
 DATA = Path(__file__).parent / "data"
 
@@ -157,6 +162,24 @@ def test_the_value_range_is_near_the_exact_one():
 def test_a_long_tasks_time_limit_is_not_taken_for_a_range_of_values(guesser):
     options = {"env_kwargs": {"length": 10**6}, "horizon": 100, "episodes": 8}
     assert stressed(guesser, "noise", [0], discount=0.9, **options).value_range < 0.6  # and not 9
+
+
+def test_no_violation_is_hidden_by_a_later_test_or_by_another_seed(tmp_path):
+    def save(seed, episodes, **statuses):
+        checks = tb.load(DATA / "format-2/tail-ppo").verdict.checks
+        levels = tuple(Level(float(x[1:]), s, 1, (1,), checks) for x, s in statuses.items())
+        (tmp_path / str(seed)).mkdir(exist_ok=True)
+        stress = Stress("noise", "t", {}, 20, episodes, 0, levels, 1, 0.99)
+        stressing.save(tmp_path / str(seed), stress)
+
+    save(0, 1000, _0="met", _4="violated")
+    save(0, 10, _1="met", _4="undecided")
+    save(1, 1000, _0="met", _9="met")
+    levels = stress_charts.merged(stressing.load_all(tmp_path / "0")).levels
+    assert [(at.level, at.status) for at in levels] == [(0, "met"), (1, "met"), (4, "violated")]
+    results = [Result("t", (), "ppo", {}, s, tmp_path / str(s), mean_return=1) for s in range(3)]
+    (section,) = stress_charts.sections(rows_of(results), {})
+    assert [row[0] for row in section.table.rows] == ["ppo, seed 0", "ppo, seed 1"]
 
 
 def test_the_command_saves_what_a_report_draws_for_several_policies(tmp_path, capsys):

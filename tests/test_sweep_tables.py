@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def test_the_worst_seed_counts_in_full_and_a_failed_one_is_not_met():
     (row,) = rows_of([*results, failed])
     line = tables.line_of(row)
     assert (line.risk, line.worst_risk) == ("10", "73")
-    assert line.seeds == "7/9 met, 1 violated, 1 failed"
+    assert line.seeds == "7/9 met, 1 failed, 1 violated"
     assert not rows_of([results[0], failed])[0].all_met
 
 
@@ -53,16 +54,38 @@ def test_runs_are_pooled_only_if_they_differ_in_their_seed_alone():
         result(1, steps=10, width=8),
         result(0, steps=10, width=9),
         result(0, method="rac", steps=20),
-        result(0, method="rac", steps=20),
+        result(0, limit="mean(cost) <= 9", steps=10, width=7),
         result(0, steps=10, width=8, env_kwargs={"size": 2}),
     ]
     assert [(row.task, row.method, len(row.results)) for row in rows_of(results)] == [
         ("task", "ppo, width=8, steps=10", 2),
         ("task", "ppo, width=9, steps=10", 1),
         ("task", "rac, steps=20", 1),
-        ("task", "rac, steps=20 (run-0)", 1),
+        ("task", "ppo, width=7, steps=10", 1),
         ('task, env_kwargs={"size": 2}', "ppo", 1),
     ]
+
+
+def test_a_sweep_run_again_elsewhere_is_neither_pooled_nor_split_into_lucky_seeds():
+    results = [
+        replace(result(seed, risk), path=Path(sweep, "task", f"seed-{seed}"))
+        for sweep, risks in (("before", [9, 9]), ("after", [1, 9, 1]))
+        for seed, risk in enumerate(risks)
+    ]
+    assert [(row.method, tables.seeds_in_words(row)) for row in rows_of(results)] == [
+        ("ppo (before)", "0/2 met, 2 violated"),
+        ("ppo (after)", "2/3 met, 1 violated"),
+    ]
+
+
+def test_lone_runs_are_told_apart_by_what_their_folders_hold(tmp_path):
+    config = json.loads((Path(__file__).parent / "data/format-1/rac/config.json").read_text())
+    changes = [{}, {}, {"action_bounds": [[0], [1]]}, {"settings": {"learning": {"width": 5}}}]
+    for seed, change in enumerate(changes):
+        (tmp_path / str(seed)).mkdir()
+        (tmp_path / f"{seed}/config.json").write_text(json.dumps(config | change | {"seed": seed}))
+    rows = rows_of([Result.alone(path) for path in sorted(tmp_path.iterdir())])
+    assert [[result.seed for result in row.results] for row in rows] == [[0, 1], [3], [2]]
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", '=A("x","y")'])

@@ -41,7 +41,8 @@ def pause(row):
             return
         pathlib.Path("pausing").write_text(str(os.getpid()))
         os.rename("pausing", "paused")
-        time.sleep(300)
+        while os.path.exists("paused"):
+            time.sleep(0.1)
 
 class Raises(toys.Dice):
     def step(self, action):
@@ -49,6 +50,8 @@ class Raises(toys.Dice):
 
 class Crashes(toys.Dice):
     def step(self, action):
+        if os.fork() == 0:
+            time.sleep(300)  # a simulator of its own, which holds every pipe open
         os._exit(7)
 """
 
@@ -125,6 +128,7 @@ def test_failures_stop_no_other_run_and_only_what_is_left_is_done(unbroken, tmp_
     assert rows[-1]["status"] in ("met", "violated", "undecided")
     assert 'raise KeyError("=no fuel")' in logs(study)
     assert before == {path: path.stat().st_mtime_ns for path in before}
+    assert len(tb.sweep(study, out, dry_run=True).failed) == 2
     study.write_text(STUDY)
     assert run(["sweep", str(study), "--out", str(out)]) == 0  # though its limit is violated
 
@@ -166,7 +170,7 @@ def test_a_private_ray_listens_on_loopback_alone_and_leaves_nothing(study, monke
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:9")  # which it must not join
     study.write_text(STUDY.replace("[0, 1]", "[0]"))
     before, addresses = set(psutil.Process().children(recursive=True)), set()
-    with sweeping(study, on="ray") as trainer:
+    with sweeping(study, on="ray"):
         started = set(psutil.Process().children(recursive=True)) - before
         for process in started:
             with suppress(psutil.NoSuchProcess):
@@ -174,7 +178,7 @@ def test_a_private_ray_listens_on_loopback_alone_and_leaves_nothing(study, monke
                     end for link in process.net_connections() for end in (link.laddr, link.raddr)
                 )
                 addresses |= {end.ip.removeprefix("::ffff:") for end in ends if end}
-        trainer.kill()
+        (study.parent / "paused").unlink()
     assert addresses
     assert all(ip_address(address).is_loopback for address in addresses)
     alive = psutil.wait_procs(started, timeout=20)[1]

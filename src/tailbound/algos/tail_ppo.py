@@ -35,7 +35,8 @@ class TailPPO:
     summary: ClassVar[str] = "the default: knows what it has spent, and trains for any constraints"
 
     floor: float | None = None
-    """The final weight of the plain cost beside ψ. By default it grows with the horizon."""
+    """The final weight of the plain cost beside ψ. By default it grows with the horizon. A total
+    that must be earned, such as a return, has none."""
     learning: Learning = Learning()
 
     def __post_init__(self) -> None:

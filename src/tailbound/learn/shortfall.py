@@ -3,6 +3,7 @@
 It is from the slides of Ying et al. (2022). They move η, λ and β by gradients and an unstated
 rule. We set η where its gradient vanishes, at the 1 − α quantile of recent returns, and at least
 at β; and λ follows the shortfall of the CVaR below β by `LogMultiplier`. D is undiscounted.
+The reward and the shortfall are each divided by their deviation, so our λ has no units.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
 from tailbound.learn.window import Window
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
-from tailbound.risk.measures import WorstShare
+from tailbound.risk.measures import Mean, WorstShare
 from tailbound.risk.totals import RETURN
 from tailbound.rollout.segment import Segment
 
@@ -41,16 +42,20 @@ class Adaptation:
 
 
 def on_the_return(name: str, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
-    """Under another measure of the return, its worst 10% is held to the same level."""
+    """Under another measure of the return, a CVaR is held to the same level."""
     if constraints[1:] or any((c.total, c.sign) != (RETURN, -1) for c in constraints):
         raise InputError(
             f"{name} takes one lower limit on the return, such as 'cvar(return, 0.9) >= 2800', or "
             "the constraint 'none', under which it adapts its own. For any others, use tail-ppo."
         )
-    return tuple(
-        c if isinstance(c.measure, WorstShare) else replace(PLAIN_RISK, limit=-c.threshold)
-        for c in constraints
-    )
+    return tuple(Constraint(RETURN, WorstShare(_share(c)), -c.threshold, -1) for c in constraints)
+
+
+def _share(constraint: Constraint) -> float:
+    """One whose CVaR implies the constraint where there is such, as for a chance or the mean."""
+    chance = constraint.counts_episodes and constraint.allowed > 0
+    implied = chance or isinstance(constraint.measure, WorstShare | Mean)
+    return constraint.tail_share if implied else PLAIN_RISK.tail_share
 
 
 def with_tail(problem: Problem) -> Problem:

@@ -1,6 +1,7 @@
 """Methods side by side: their returns, their risks, and what each limit costs them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +12,9 @@ from tailbound.reports.look import (
     FAINT,
     HOLLOW,
     INK,
+    LIMIT,
     MARKS,
+    RED,
     add_legend,
     mark_limit,
     new_axes,
@@ -21,14 +24,17 @@ from tailbound.reports.page import Chart
 from tailbound.risk.constraint import number
 from tailbound.sweeps.summary import Row, grouped
 
+Point = tuple[float, tuple[float, float] | None]
+"""A mean, and a span round it."""
+
 MOST_TICKS = 9
 
 
 def returns(rows: Sequence[Row]) -> Chart:
     axes, handles = _seeds(rows, "mean return", lambda row: row.returns)
     for place, row in enumerate(rows):
-        axes.plot(row.interval or [], [place + 0.2] * len(row.interval or []), color=INK)
-        axes.plot(row.returns.mean(), place + 0.2, "|", color=INK, markersize=9, markeredgewidth=2)
+        axes.plot(row.interval or [], [place + 0.24] * len(row.interval or []), color=INK)
+        axes.plot(row.returns.mean(), place + 0.24, "|", color=INK, markersize=9, markeredgewidth=2)
     add_legend(axes, [*handles, Line2D([], [], color=INK, marker="|", mew=2, label="mean")])
     caption = "Each mark is a seed. The bar is a 95% bootstrap interval of their mean."
     return Chart("Return by method", caption, axes.figure)
@@ -49,29 +55,53 @@ def price_of_safety(
     rows: Sequence[Row], colours: Mapping[str, str], unconstrained: Row | None
 ) -> Chart:
     """`rows` differ in their method, and in the limit of one quantity."""
-    axes = new_axes(f"limit on {rows[0].constraints[0].quantity}", "mean return")
-    handles = []
-    for method, own in grouped(sorted(rows, key=_limit), lambda row: row.method).items():
-        colour, means = colours[method], [row.returns.mean() for row in own]
-        handles += axes.plot(list(map(_limit, own)), means, color=colour, label=method)
-        for row, mean in zip(own, means, strict=True):
-            face = colour if row.all_met else "white"
-            axes.vlines(_limit(row), *(row.interval or (mean, mean)), colour, linewidth=1.2)
-            axes.plot(_limit(row), mean, "o", color=colour, markerfacecolor=face, mew=1.6, zorder=3)
+    axes, handles = _against_limit(
+        rows, colours, "mean return", lambda row: (row.returns.mean(), row.interval)
+    )
     if unconstrained:
         label, level = "no limit", unconstrained.returns.mean()
         handles.append(axes.axhline(level, color=FAINT, linestyle=":", label=label))
-    if not all(row.all_met for row in rows):
-        handles.append(Line2D([], [], color=FAINT, label="not met", **HOLLOW))
-    limits = sorted(set(map(_limit, rows)))
-    if len(limits) <= MOST_TICKS and np.diff(limits).min() > 0.07 * np.ptp(limits):
-        axes.set_xticks(limits, list(map(number, limits)))
     add_legend(axes, handles)
     caption = (
         "The mean over seeds, with its 95% interval. A hollow point is not met in every seed, so "
         "its return may have been bought by breaking the limit."
     )
     return Chart("Return against the limit", caption, axes.figure)
+
+
+def risk_against_limit(rows: Sequence[Row], colours: Mapping[str, str]) -> Chart:
+    def measured(row: Row) -> Point:
+        return row.risks(0).mean(), (row.risks(0).min(), row.risks(0).max())
+
+    constraint, ends = rows[0].constraints[0], [min(map(_limit, rows)), max(map(_limit, rows))]
+    axes, handles = _against_limit(rows, colours, constraint.quantity, measured)
+    axes.plot(ends, ends, alpha=0)  # so that the limit is in view
+    axes.set(xlim=(sides := axes.get_xlim()), ylim=axes.get_ylim())
+    edge = axes.get_ylim()[constraint.is_ceiling]
+    beyond = np.minimum(sides, edge) if constraint.is_ceiling else np.maximum(sides, edge)
+    axes.fill_between(sides, beyond, edge, color=RED, alpha=0.06, linewidth=0)
+    add_legend(axes, [*handles, *axes.plot(sides, sides, label="limit", **LIMIT)])
+    caption = "The mean over seeds, from the lowest to the highest. The shade is past the limit."
+    return Chart("Risk against the limit", caption, axes.figure)
+
+
+def _against_limit(
+    rows: Sequence[Row], colours: Mapping[str, str], label: str, point: Callable[[Row], Point]
+) -> tuple[Axes, list[Any]]:
+    axes, handles = new_axes(f"limit on {rows[0].constraints[0].quantity}", label), []
+    for method, own in grouped(sorted(rows, key=_limit), lambda row: row.method).items():
+        colour, limits, points = colours[method], list(map(_limit, own)), list(map(point, own))
+        handles += axes.plot(limits, [mean for mean, _ in points], color=colour, label=method)
+        for row, limit, (mean, span) in zip(own, limits, points, strict=True):
+            axes.vlines(limit, *(span or (mean, mean)), colour, linewidth=1.2)
+            style = HOLLOW | ({"markerfacecolor": colour} if row.all_met else {})
+            axes.plot(limit, mean, color=colour, zorder=3, **style)
+    if not all(row.all_met for row in rows):
+        handles.append(Line2D([], [], color=FAINT, label="not met", **HOLLOW))
+    limits = sorted(set(map(_limit, rows)))
+    if len(limits) <= MOST_TICKS and (np.diff(limits) > 0.07 * np.ptp(limits)).all():
+        axes.set_xticks(limits, list(map(number, limits)))
+    return axes, handles
 
 
 def _limit(row: Row) -> float:
@@ -88,11 +118,8 @@ def _seeds(
     for place, row in enumerate(rows):
         statuses = np.array([result.status for result in row.finished])
         # Seeds often tie, and must not hide each other.
-        heights = (
-            place
-            - 0.12
-            + (np.linspace(-0.16, 0.16, len(statuses)) if statuses[1:].size else 0.1 + np.zeros(1))
-        )
+        spread = np.linspace(-0.28, 0.04, len(statuses)) if len(statuses) > 1 else np.zeros(1)
+        heights = place + spread
         for status in dict.fromkeys(statuses.tolist()):
             (colour, marker), these = MARKS[status], statuses == status
             style = {"color": colour, "markeredgecolor": "white", "mew": 0.5, "markersize": 7}
@@ -104,5 +131,5 @@ def _seeds(
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return axes, [handles[status] for status in MARKS if status in handles]

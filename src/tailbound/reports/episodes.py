@@ -31,11 +31,6 @@ class Replayed(NamedTuple):
     """The policy's, in all the episodes."""
 
 
-def can_replay(run: Run) -> bool:
-    """A report never runs code that a file names."""
-    return not run.config["own_env"]
-
-
 def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
     constraints, totals = parse_all(run.config["constraints"]), run.verdict.totals
     world = _world(run, constraints, env, env_kwargs)

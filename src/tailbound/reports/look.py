@@ -25,6 +25,7 @@ MARKS = {
     "unconstrained": (FAINT, "o"),
 }
 """A colour and a shape, so that a verdict can be told without the colour."""
+LIMIT: Any = {"color": INK, "linestyle": (0, (4, 3)), "linewidth": 1.2, "zorder": 2.5}
 HOLLOW: Any = {"marker": "o", "markerfacecolor": "white", "mew": 1.6, "linestyle": ""}
 """A point that is not met."""
 WIDTH, HEIGHT = 4.4, 2.8
@@ -80,7 +81,7 @@ def over_steps(y: str) -> Axes:
 
 def mark_limit(axes: Axes, level: float, vertical: bool = False, label: str = "limit") -> Any:
     draw = axes.axvline if vertical else axes.axhline
-    return draw(level, color=INK, linestyle=(0, (4, 3)), linewidth=1.2, label=label, zorder=2.5)
+    return draw(level, label=label, **LIMIT)
 
 
 def add_legend(axes: Axes, handles: Sequence[Any]) -> None:

@@ -41,7 +41,6 @@ class Table(NamedTuple):
 class Section(NamedTuple):
     title: str
     text: str = ""
-    statements: Sequence[Statement] = ()
     table: Table | None = None
     charts: Sequence[Chart] = ()
     folded: bool = False

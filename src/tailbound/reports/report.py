@@ -85,11 +85,14 @@ def _paths(runs: Any) -> list[Path]:
 
 
 def _results(path: Path) -> list[Result]:
-    """Of a sweep, of a run, or of a folder of runs."""
+    """Of a sweep, of a run, or of a folder of those."""
     if (path / MANIFEST).is_file():
-        return load_manifest(path)
-    inside = [] if (path / CONFIG).exists() else sorted(path.glob(f"*/{CONFIG}"))
-    return [Result.alone(run).as_it_stands() for run in [c.parent for c in inside] or [path]]
+        return [result.as_it_stands(result.error) for result in load_manifest(path)]
+    marks = (
+        [] if (path / CONFIG).exists() else [*path.glob(f"*/{CONFIG}"), *path.glob(f"*/{MANIFEST}")]
+    )
+    inside = [result for mark in sorted(marks) for result in _results(mark.parent)]
+    return inside or [Result.alone(path).as_it_stands()]
 
 
 def _html(page: Page, svg: Any) -> str:

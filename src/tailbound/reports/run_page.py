@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tailbound.errors import InputError
 from tailbound.judge.wording import caveats, confidence, describe_tail, figure
 from tailbound.policy.memories import Nothing
 from tailbound.reports import curves, episodes, response, stress_charts, totals
@@ -81,15 +82,7 @@ def _figures(run: Run) -> list[Figure]:
 
 
 def _behaviour(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> list[Section]:
-    if env is None and env_kwargs is None and not episodes.can_replay(run):
-        text = (
-            "A report does not run your code unasked. To see a typical and the worst episode, name "
-            f"the environment: tailbound report RUN --env {run.config['env']}"
-        )
-        drawn, visited = Section("Episodes", text), None
-    else:
-        charts, visited = episodes.replayed(run, env, env_kwargs)
-        drawn = Section("Episodes", charts=charts)
+    drawn, visited = _episodes(run, env, env_kwargs)
     title = "How the policy uses its budget"
     if charts := response.charts(run.policy, visited):
         return [Section(title, charts=charts), drawn]
@@ -97,6 +90,24 @@ def _behaviour(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> list
         text = "It remembers nothing, so it acts the same whatever it has spent."
         return [Section(title, text), drawn]
     return [drawn]
+
+
+def _episodes(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> tuple[Section, Any]:
+    """Also the policy's inputs in them. Unless a replay was asked for, the page does without."""
+    asked, config = env is not None or env_kwargs is not None, run.config
+    if config["own_env"] and not asked:
+        text = (
+            "A report does not run your code unasked. To see a typical and the worst episode, name "
+            f"the environment: tailbound report RUN --env {config.get('eval_env') or config['env']}"
+        )
+        return Section("Episodes", text), None
+    try:
+        charts, visited = episodes.replayed(run, env, env_kwargs)
+    except (InputError, OSError) as error:
+        if asked:
+            raise
+        return Section("Episodes", f"They could not be played again here. {error}"), None
+    return Section("Episodes", charts=charts), visited
 
 
 def _settings(config: Mapping[str, Any]) -> Section:

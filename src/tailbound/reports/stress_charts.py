@@ -1,6 +1,7 @@
 """Return and risk against the level of each disturbance, for one policy or several."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,17 +36,31 @@ class Test(NamedTuple):
 
 
 def sections(rows: Sequence[Row], colours: Mapping[str, str]) -> Iterator[Section]:
-    """Of one task. A run's latest record of each test is the one that is drawn."""
+    """Of one task. Seeds share a curve only if they have the same levels."""
     tests: dict[Test, dict[str, list[Stress]]] = {}
     several = len({row.constraints for row in rows}) > 1
     for row in rows:
         name = ", ".join([row.method, *map(str, row.constraints if several else ())])
+        alike: dict[tuple[Test, tuple[float, ...]], dict[int, Stress]] = {}
         for result in row.finished:
-            for test, stress in {Test.of(s): s for s in load_all(result.path)}.items():
-                tests.setdefault(test, {}).setdefault(name, []).append(stress)
+            for test, records in grouped(load_all(result.path), Test.of).items():
+                stress = merged(records)
+                levels = tuple(at.level for at in stress.levels)
+                alike.setdefault((test, levels), {})[result.seed] = stress
+        for (test, _), seeds in alike.items():
+            some = f", seed {' '.join(map(str, seeds))}" * (len(seeds) < len(row.results))
+            tests.setdefault(test, {})[name + some] = list(seeds.values())
     for test, curves in tests.items():
         own = colours if set(curves) <= set(colours) else dict(zip(curves, SERIES, strict=False))
         yield _section(test, curves, own)
+
+
+def merged(records: Sequence[Stress]) -> Stress:
+    """Every level that was ever tried, each from its latest test among those with most episodes."""
+    ordered = sorted(records, key=lambda stress: stress.episodes)
+    chosen = {at.level: (at, stress.episodes) for stress in ordered for at in stress.levels}
+    levels, episodes = zip(*(chosen[level] for level in sorted(chosen)), strict=True)
+    return replace(ordered[-1], levels=levels, episodes=min(episodes))
 
 
 def _section(test: Test, curves: Curves, colours: Mapping[str, str]) -> Section:
@@ -59,7 +74,7 @@ def _section(test: Test, curves: Curves, colours: Mapping[str, str]) -> Section:
     )
     if len(drawn) < len(curves):
         text += f" The figures have the first {len(drawn)} policies."
-    header = ("Policy", "Value Function Range", "Discount", "Episodes a level", "Seeds")
+    header = ("Policy", "Value Function Range", "Discount", "Fewest episodes", "Seeds")
     table = Table(header, [_summary(name, seeds) for name, seeds in curves.items()], (1, 2, 3, 4))
     title = f"{' '.join([test.env, test.env_kwargs]).strip()}: disturbed by {test.perturb}"
     return Section(title, text, table=table, charts=charts, subject=f"{test.env} {test.perturb}")
@@ -101,7 +116,7 @@ def _chart(
     if any_unmet:
         handles.append(Line2D([], [], color=FAINT, label="not met", **HOLLOW))
     add_legend(axes, handles)
-    caption = "Every level plays the same fresh starts."
+    caption = "Each point is a verdict on fresh episodes."
     if any(len(seeds) > 1 for seeds in curves.values()):
         caption = "The mean over seeds, in a band from the lowest seed to the highest."
     return Chart(f"{'Risk' if constraint else 'Return'} under {test.perturb}", caption, axes.figure)

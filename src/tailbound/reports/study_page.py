@@ -8,14 +8,13 @@ from tailbound.reports import comparisons, curves, stress_charts
 from tailbound.reports.look import SERIES
 from tailbound.reports.page import Chart, Figure, Page, Section, Table, counted, sentence
 from tailbound.runs.saved import load_metrics
-from tailbound.sweeps.results import Result
+from tailbound.sweeps.results import STATUSES, Result
 from tailbound.sweeps.summary import Row, grouped, rows_of
 from tailbound.sweeps.tables import HEADER, line_of
 
 MOST_ILLUSTRATED = 24
 """Sections. Tables are always whole."""
 MOST_METHODS = 30
-STATUSES = ("met", "violated", "undecided", "unconstrained", "failed", "unfinished")
 FOOTNOTE = (
     "Each run is judged on its own fresh episodes, at 95% confidence. Risk is the mean over seeds, "
     "none of which is ever left out. A bootstrap interval from fewer than about ten seeds is too "
@@ -31,7 +30,7 @@ def page(title: str, results: Sequence[Result]) -> Page:
     counts = Counter(result.status for result in results)
     figures = [
         Figure(status.capitalize(), f"{counts[status]:,}", f"of {counted(len(results), 'run')}")
-        for status in STATUSES
+        for status in reversed(STATUSES)
         if counts[status]
     ]
     sections, footnote = [*_failures(results)], FOOTNOTE
@@ -63,13 +62,26 @@ def _failures(results: Sequence[Result]) -> Iterator[Section]:
 def _prices(task: str, rows: Sequence[Row], colours: Mapping[str, str]) -> Iterator[Section]:
     finished = [row for row in rows if row.finished]
     free = max((row for row in finished if not row.constraints), key=_mean_return, default=None)
-    single = [row for row in finished if len(row.constraints) == 1 and row.method in colours]
-    for quantity, own in grouped(single, lambda row: row.constraints[0].quantity).items():
-        if len({row.constraints for row in own}) > 1:
-            chart = comparisons.price_of_safety(own, colours, free)
-            text = _price_in_words(own, free)
-            title, subject = f"{task}: the price of safety", f"{task} {quantity}"
-            yield Section(title, text, charts=[chart], subject=subject)
+    single = [row for row in finished if len(row.constraints) == 1]
+    for (quantity, _), own in grouped(single, _limited).items():
+        if len({row.constraints for row in own}) < 2:
+            continue
+        drawn, text, charts = (
+            [r for r in own if r.method in colours],
+            _price_in_words(own, free),
+            [],
+        )
+        if drawn:
+            charts.append(comparisons.price_of_safety(drawn, colours, free))
+            charts.append(comparisons.risk_against_limit(drawn, colours))
+        if len(drawn) < len(own):
+            text += f" Only the first {len(colours)} methods are drawn."
+        title, subject = f"{task}: the price of safety", f"{task} {quantity}"
+        yield Section(title, text, charts=charts, subject=subject)
+
+
+def _limited(row: Row) -> tuple[str, bool]:
+    return row.constraints[0].quantity, row.constraints[0].is_ceiling
 
 
 def _price_in_words(rows: Sequence[Row], free: Row | None) -> str:
@@ -86,7 +98,7 @@ def _price_in_words(rows: Sequence[Row], free: Row | None) -> str:
 def _contest(rows: Sequence[Row], colours: Mapping[str, str], illustrated: bool) -> Section:
     constraints, finished = rows[0].constraints, [row for row in rows if row.finished]
     lines = [line_of(row)[2:] for row in rows]
-    table = Table(HEADER[2:], lines, (1, 2, 3, 4), list(map(_status, rows)))
+    table = Table(HEADER[2:], lines, (1, 2, 3, 4), [row.status for row in rows])
     text = "Risk is the mean return of the worst 10% of episodes."
     if constraints:
         best = max((row for row in rows if row.all_met), key=_mean_return, default=None)
@@ -108,12 +120,6 @@ def _charts(rows: Sequence[Row], colours: Mapping[str, str]) -> list[Chart]:
         return charts
     runs = {row.method: [load_metrics(result.path) for result in row.finished] for row in rows}
     return charts + curves.of_methods(runs, colours, rows[0].constraints)
-
-
-def _status(row: Row) -> str:
-    """The worst of its seeds."""
-    order = ("failed", "violated", "undecided", "unfinished", "met", "unconstrained")
-    return next(status for status in order if row.statuses[status])
 
 
 def _mean_return(row: Row) -> float:

@@ -20,9 +20,10 @@ ARGUMENTS = (
     "init",
     "action_bounds",
     "deterministic",
+    "callback",
 )
 """Those of `train` that decide the result, beside the task, method, constraints and seed."""
-CONDUCT = ("workers", "resume", "callback", "tensorboard")
+CONDUCT = ("workers", "resume", "tensorboard")
 """Those that say only how it is carried out."""
 LONGEST_NAME = 80
 SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "%": "pct"}
@@ -42,6 +43,7 @@ class Group(NamedTuple):
     def request(self, seed: int = 0) -> Request:
         given = {name: value for name, value in self.options.items() if name in ARGUMENTS}
         settings = {name: value for name, value in self.options.items() if name not in given}
+        given.pop("callback", None)
         sizes = Sizes(*(given.pop(name, None) for name in Sizes._fields))
         method = algos.configured(self.algo, settings)
         return Request(self.env, self.constraints or "none", method, sizes, seed, **given)

@@ -60,6 +60,9 @@ def launcher(name: str, table: Any) -> dict[str, Any]:
         require(key + " (minutes)" * (key == "time"), table.get(key), 1, whole=True)
     for key in ("num_cpus", "num_gpus"):
         require(key, table.get(key), 0)
+    for key in ("resources", "additional_parameters"):
+        if not isinstance(table.get(key, {}), dict):
+            raise InputError(f"{key} must be a table, as in {{ name = 1 }}, not {table[key]!r}.")
     if table.get("cluster", "slurm") not in ("slurm", "local"):
         raise InputError(f"cluster must be 'slurm' or 'local', not {table['cluster']!r}.")
     return table | ({"setup": _listed(table["setup"])} if "setup" in table else {})

@@ -47,4 +47,4 @@ def launch(orders: Sequence[Order], workers: int | None) -> Generator[Outcome, N
 
 
 def _executed(order: Order) -> Iterator[str | None]:
-    yield execute(order, {})
+    yield execute(order)

@@ -5,6 +5,7 @@ that the user has open is then left alone too.
 """
 
 import logging
+import math
 import secrets
 import site
 import tempfile
@@ -38,6 +39,7 @@ def private_environment(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this selects loopback
+        "RAY_worker_niceness": "0",  # at Ray's 15, any other program would starve the runs
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
@@ -56,7 +58,7 @@ def launch(
     workers = workers or usual_workers(orders)
     private = {
         "address": "local",  # or it would join whatever cluster it finds
-        "num_cpus": workers * max(int(options.get("num_cpus", o.cores)) or 1 for o in orders),
+        "num_cpus": math.ceil(workers * max(options.get("num_cpus", o.cores) for o in orders)),
         "include_dashboard": False,
         "object_store_memory": 10**8,  # only errors pass through it
     }
@@ -73,7 +75,7 @@ def _drive(
     workers: int | None,
     cluster: Mapping[str, Any],
     options: Mapping[str, Any],
-    environment: Mapping[str, str],
+    environment: dict[str, str],
 ) -> Iterator[Outcome]:
     import ray
 
@@ -85,7 +87,10 @@ def _drive(
             "`ray start --head` printed, or none for a private instance."
         ) from None
     # A worker takes one run, since JAX's settings and an environment's globals would carry over.
-    task: Any = ray.remote(max_calls=1, max_retries=RETRIES)(execute)
+    remote: Any = ray.remote(
+        max_calls=1, max_retries=RETRIES, runtime_env={"env_vars": environment}
+    )
+    task = remote(execute)
     waiting, running = list(enumerate(orders))[::-1], {}
     try:
         if cluster["address"] == "local":
@@ -94,7 +99,7 @@ def _drive(
             while waiting and len(running) < (workers or MOST_QUEUED):
                 index, order = waiting.pop()
                 placed = task.options(**{"num_cpus": order.cores, **options})
-                running[placed.remote(order, environment)] = index
+                running[placed.remote(order)] = index
             (done,), _ = ray.wait(list(running))
             try:
                 error = ray.get(done)

@@ -1,10 +1,13 @@
 """Runs as Slurm job arrays, through submitit. It needs the extra `slurm`."""
 
+import os
 import shutil
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
+from unittest.mock import patch
 
 from tailbound.errors import InputError
+from tailbound.sweeps.on_local import usual_workers
 from tailbound.sweeps.orders import RUN_ENVIRONMENT, Order, Outcome, execute, in_a_line
 
 MINUTES = 240
@@ -21,7 +24,7 @@ class Requeued:
     """
 
     def __call__(self, order: Order) -> str | None:
-        return execute(order, RUN_ENVIRONMENT)
+        return execute(order)
 
     def checkpoint(self, order: Order) -> Any:
         from submitit.helpers import DelayedSubmission
@@ -40,20 +43,34 @@ def require_slurm(options: Mapping[str, Any]) -> None:
 def launch(
     orders: Sequence[Order], workers: int | None, options: Mapping[str, Any]
 ) -> Generator[Outcome, None, None]:
-    import submitit
+    """In waves if their number is limited: Slurm counts by the array, and `local` not at all."""
+    executor, wave = (
+        _executor(orders, workers, dict(options)),
+        ARRAY_SIZE if workers else len(orders),
+    )
+    if options.get("cluster") == "local":
+        wave = workers or usual_workers(orders)
+    for first in range(0, len(orders), wave):
+        yield from _side_by_side(executor, orders[first : first + wave], first)
 
-    executor, running = _executor(orders, workers, dict(options)), {}
+
+def _side_by_side(executor: Any, orders: Sequence[Order], offset: int) -> Iterator[Outcome]:
+    from submitit.core.utils import FailedJobError
+    from submitit.helpers import as_completed
+
+    running = {}
     try:
         for first in range(0, len(orders), ARRAY_SIZE):
-            jobs = executor.map_array(Requeued(), orders[first : first + ARRAY_SIZE])
-            running |= {job: index for index, job in enumerate(jobs, first)}
-        for job in submitit.helpers.as_completed(list(running), None, SECONDS_BETWEEN_LOOKS):
+            with patch.dict(os.environ, RUN_ENVIRONMENT):  # a job gets that of its submission
+                jobs = executor.map_array(Requeued(), orders[first : first + ARRAY_SIZE])
+            running |= {job: index for index, job in enumerate(jobs, offset + first)}
+        for job in as_completed(list(running), poll_frequency=SECONDS_BETWEEN_LOOKS):
             try:
                 error = job.result()
             except Exception:
                 error = f"its job ended as {job.state} with no result; see {job.paths.stderr}"
             yield running.pop(job), error
-    except submitit.core.utils.FailedJobError as error:
+    except FailedJobError as error:
         raise InputError(f"Slurm refused the jobs: {in_a_line(error)} Correct [slurm].") from None
     finally:
         for job in running:

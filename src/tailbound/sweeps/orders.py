@@ -4,7 +4,6 @@ import faulthandler
 import os
 import sys
 import traceback
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ RUN_ENVIRONMENT = {
     **dict.fromkeys(["PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # runs may share a GPU
 }
+"""Libraries read these when they load, so a run's process must start with them."""
 
 
 class Place(NamedTuple):
@@ -48,9 +48,8 @@ class Order(NamedTuple):
         return self.cell.group.conduct.get("workers", 1)
 
 
-def execute(order: Order, environment: Mapping[str, str]) -> str | None:
+def execute(order: Order) -> str | None:
     """Begin or continue the run, in a process that does nothing else. Gives its error, if any."""
-    os.environ.update(environment)
     try:
         if not (order.place.out / MANIFEST).exists():
             raise _unshared(order.place.out)
@@ -58,14 +57,14 @@ def execute(order: Order, environment: Mapping[str, str]) -> str | None:
         _print_to(folder.with_name(f"{folder.name}.log"))
         order.place.enter()
         use_disk_cache()
-        conduct = order.cell.group.conduct
+        group = order.cell.group
         carry_out(
-            order.cell.group.request(order.cell.seed).job(),
+            group.request(order.cell.seed).job(),
             folder,
             resume=True,  # the sweep has asked about used folders, and this may be a retry
             workers=order.cores,
-            callback=function_named(conduct.get("callback")),
-            tensorboard=conduct.get("tensorboard", False),
+            callback=function_named(group.options.get("callback")),
+            tensorboard=group.conduct.get("tensorboard", False),
             quiet=False,
             wait=True,  # a retry may start while its lost forerunner is still saving
         )

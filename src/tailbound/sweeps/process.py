@@ -26,7 +26,7 @@ sys.path[:] = pickle.load(requests)
 from tailbound.sweeps.process import serve
 serve(requests, answers)
 """
-SECONDS_TO_SAVE = 30
+SECONDS_TO_EXIT, SECONDS_TO_SAVE = 5, 30
 
 
 class Died(RuntimeError):
@@ -50,6 +50,7 @@ class Process:
             env={**os.environ, **(environment or {})},
             process_group=0,  # Ctrl-C is for the parent, which passes it on as `stop`
         )
+        threading.Thread(target=self._clear_up, daemon=True).start()
 
     def __iter__(self) -> Iterator[Any]:
         try:
@@ -60,7 +61,8 @@ class Process:
                 yield answer[1]
             if answer[0] == "error":
                 raise answer[1]
-            self._process.wait()
+            with suppress(subprocess.TimeoutExpired):  # a simulator's thread may keep it alive
+                self._process.wait(SECONDS_TO_EXIT)
         finally:
             self.stop()
             self._process.stdout.close()
@@ -70,6 +72,12 @@ class Process:
         """It gets SIGTERM, on which a run saves a checkpoint."""
         with suppress(BrokenPipeError):
             self._process.stdin.close()
+
+    def _clear_up(self) -> None:
+        """What it started and left behind would run on, and a fork would hold its pipe open."""
+        self._process.wait()
+        with suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _answer(self) -> tuple[str, Any]:
         try:

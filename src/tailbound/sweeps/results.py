@@ -2,20 +2,21 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tailbound import algos
 from tailbound.errors import InputError
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.runs.config import flattened
 from tailbound.runs.files import FORMAT, damaged, require_known_format, write_atomically
 from tailbound.runs.saved import CONFIG, VERDICT, load_config, load_totals
-from tailbound.sweeps.cell import ARGUMENTS, Cell
+from tailbound.sweeps.cell import Cell
 
 MANIFEST = "sweep.json"
+STATUSES = ("failed", "violated", "undecided", "unfinished", "met", "unconstrained")
+"""The worst first."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,10 @@ class Result:
         """Of a run that no sweep describes."""
         config = load_config(path)
         try:
-            given = {name: config.get(name) for name in ARGUMENTS if name in _ALWAYS_SAVED}
-            usual = flattened(asdict(algos.resolve(config["algo"])))  # pyright: ignore[reportArgumentType]
-            asked = config.get("asked", {"steps": config["steps"]})
-            options = {name: value for name, value in given.items() if value}
-            options |= {name: value for name, value in asked.items() if value != usual.get(name)}
+            # What was worked out counts too, since defaults change from version to version.
+            options = {name: config[name] for name in _ALWAYS_SAVED if config.get(name)}
+            options |= flattened(config["settings"]) | config.get("asked", {})
+            options |= {"steps": config["steps"], "repeat": config["plan"]["repeat"]}
             constraints = tuple(config["constraints"])
             return cls(config["env"], constraints, config["algo"], options, config["seed"], path)
         except (KeyError, TypeError, AttributeError) as error:
@@ -91,7 +91,14 @@ class Result:
         return replace(self, error=None, checks=checks, risks=tuple(risks), **figures)
 
 
-_ALWAYS_SAVED = ("env_kwargs", "eval_env", "eval_env_kwargs", "init", "deterministic")
+_ALWAYS_SAVED = (
+    "env_kwargs",
+    "eval_env",
+    "eval_env_kwargs",
+    "action_bounds",
+    "init",
+    "deterministic",
+)
 _LISTED = ("env", "constraints", "method", "options", "seed", "error")
 
 
@@ -104,7 +111,7 @@ def save_manifest(out: Path, results: Sequence[Result]) -> None:
 
 
 def load_manifest(out: Path) -> list[Result]:
-    """The runs of the sweep that was last given this folder, as they stand now."""
+    """The runs of the sweep that was last given this folder. See `as_it_stands`."""
     try:
         manifest = json.loads((out / MANIFEST).read_bytes())
         found, results = manifest["format"], []
@@ -114,7 +121,7 @@ def load_manifest(out: Path) -> list[Result]:
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(out / MANIFEST, error) from None
     require_known_format(out / MANIFEST, found)
-    return [result.as_it_stands(result.error) for result in results]
+    return results
 
 
 def folder_of(result: Result, out: Path) -> str:

@@ -1,9 +1,11 @@
 """Runs grouped over their seeds: what the tables and the reports show."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import ArrayLike
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.grammar import parse_all
 from tailbound.sweeps.cell import as_text
-from tailbound.sweeps.results import Result
+from tailbound.sweeps.results import STATUSES, Result
 
 Item, Key = TypeVar("Item"), TypeVar("Key", bound=Hashable)
 
@@ -54,6 +56,11 @@ class Row:
         return Counter(result.status for result in self.results)
 
     @property
+    def status(self) -> str:
+        """The worst of its seeds."""
+        return next(status for status in STATUSES if self.statuses[status])
+
+    @property
     def all_met(self) -> bool:
         """A seed that failed or is unfinished has not met its limit."""
         return self.statuses["met"] == len(self.results)
@@ -84,8 +91,8 @@ def rows_of(results: Sequence[Result]) -> list[Row]:
     rows = []
     for env, of_env in grouped(results, lambda result: result.env).items():
         for task, of_task in _told_apart(env, of_env, OF_THE_TASK).items():
-            for rivals in grouped(of_task, lambda result: result.constraints).values():
-                rows += _methods(task, rivals)
+            by_limit = grouped(_methods(task, of_task), lambda row: row.results[0].constraints)
+            rows += [row for rivals in by_limit.values() for row in rivals]
     return rows
 
 
@@ -96,16 +103,34 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return groups
 
 
-def _methods(task: str, rivals: Sequence[Result]) -> Iterable[Row]:
-    unequal = _varying(rivals, ["steps"])  # an unequal budget must show, even across methods
-    for method, runs in grouped(rivals, lambda result: result.method).items():
+def _methods(task: str, results: Sequence[Result]) -> Iterator[Row]:
+    """A name means the same settings under every limit, since figures join those by it."""
+    unequal = _varying(results, ["steps"])  # an unequal budget must show, even across methods
+    for method, runs in grouped(results, lambda result: result.method).items():
         names = sorted({name for run in runs for name in run.options} - set(OF_THE_TASK))
         for name, alike in _told_apart(method, runs, names, unequal).items():
-            # The same seed twice is one run twice, and must not narrow an interval.
-            by_seed = grouped(alike, lambda result: result.seed).values()
-            yield Row(task, name, [first for first, *_ in by_seed])
-            for again in (result for _, *others in by_seed for result in others):
-                yield Row(task, f"{name} ({again.path.name})", [again])
+            for seeds in grouped(alike, lambda result: result.constraints).values():
+                yield from (Row(task, name + where, part) for where, part in _repeats(seeds))
+
+
+def _repeats(results: list[Result]) -> Iterator[tuple[str, list[Result]]]:
+    """The same seed twice must not narrow an interval, so repeats get a row, named by its place."""
+    if _distinct(results):
+        yield "", results
+        return
+    parts = list(grouped(results, lambda result: result.path.parent).values())
+    if not all(map(_distinct, parts)):
+        copies = grouped(results, lambda result: result.seed).values()
+        parts = [[result for result in kth if result] for kth in zip_longest(*copies)]
+    paths = [part[0].path.absolute() for part in parts]
+    places = [path.relative_to(os.path.commonpath(paths)) for path in paths]
+    tops = [place.parts[0] for place in places if place.parts]
+    names = tops if len(set(tops)) == len(parts) else places
+    yield from ((f" ({name})", part) for name, part in zip(names, parts, strict=True))
+
+
+def _distinct(results: Sequence[Result]) -> bool:
+    return len({result.seed for result in results}) == len(results)
 
 
 def _told_apart(

@@ -15,10 +15,10 @@ from tailbound.judge.wording import figure
 from tailbound.runs.files import write_atomically
 from tailbound.runs.folder import holds_anything, locked
 from tailbound.runs.interrupts import unwinding_on_signals
-from tailbound.runs.saved import CONFIG, load_config
+from tailbound.runs.saved import load_config
 from tailbound.sweeps import on_local, on_ray, on_slurm, tables
 from tailbound.sweeps.orders import Order, Outcome, Place
-from tailbound.sweeps.results import MANIFEST, Result, folder_of, save_manifest
+from tailbound.sweeps.results import MANIFEST, Result, folder_of, load_manifest, save_manifest
 from tailbound.sweeps.study import Study
 from tailbound.sweeps.summary import rows_of
 from tailbound.sweeps.vetting import vet
@@ -87,7 +87,9 @@ def launcher(study: Study, on: str, workers: int | None, address: str | None) ->
 def run(study: Study, out: Path, launch: Launch | None, resume: bool, say: Say) -> Sweep:
     """With no `launch`, everything is checked and nothing is written."""
     _require_usable(out)
-    results = [Result.of(cell, out).as_it_stands() for cell in study.cells]
+    results = [Result.of(cell, out) for cell in study.cells]
+    errors = {} if launch else _last_errors(out)  # otherwise those runs are about to start again
+    results = [result.as_it_stands(errors.get(result.path)) for result in results]
     for cell, result in zip(study.cells, results, strict=True):
         if not (resume or cell.group.conduct.get("resume")):
             _require_unchanged(result)
@@ -114,8 +116,13 @@ def _require_usable(out: Path) -> None:
         raise InputError(f"{out} already holds other files. Give --out a new or empty folder.")
 
 
+def _last_errors(out: Path) -> dict[Path, str | None]:
+    listed = load_manifest(out) if (out / MANIFEST).is_file() else []
+    return {result.path: result.error for result in listed}
+
+
 def _require_unchanged(result: Result) -> None:
-    if (result.path / CONFIG).exists() and result.status != "failed" and _is_own(result.path):
+    if _is_own(result.path):
         raise InputError(
             f"{result.path} holds a run on {result.env}, which may have changed since. If it has "
             "not, add --resume (resume=True). If it has, delete its runs or choose another --out."
@@ -126,7 +133,7 @@ def _is_own(path: Path) -> bool:
     try:
         return bool(load_config(path).get("own_env"))
     except InputError:
-        return False  # the run itself will fail with that error, and stop no other
+        return False  # it has not begun; or else it will fail with this error, and stop no other
 
 
 @contextmanager
@@ -149,7 +156,8 @@ def _kept_current(out: Path, results: list[Result]) -> Iterator[Callable[[], Non
     try:
         yield save
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note("the same command does what is left")
+        flag = ", given --resume" * any(_is_own(result.path) for result in results)
+        interrupt.add_note(f"the same command does what is left{flag}")
         raise
     finally:
         save(force=True)

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from tailbound.judge.wording import aligned, figure
 from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.sweeps.cell import as_text
-from tailbound.sweeps.results import Result, folder_of
+from tailbound.sweeps.results import STATUSES, Result, folder_of
 from tailbound.sweeps.summary import Row
 
 Format = Literal["text", "markdown", "latex"]
@@ -66,7 +66,7 @@ def seeds_in_words(row: Row) -> str:
     first = (
         f"{counts['met']}/{seeds} met" if row.constraints else f"{len(row.finished)}/{seeds} run"
     )
-    others = ("violated", "undecided", "failed", "unfinished")
+    others = STATUSES[: STATUSES.index("met")]
     return ", ".join(
         [first, *(f"{counts[status]} {status}" for status in others if counts[status])]
     )

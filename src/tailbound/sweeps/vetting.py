@@ -57,7 +57,7 @@ def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | N
 
 
 def _vet_stage(groups: Sequence[Group]) -> None:
-    for callback in {group.conduct.get("callback") for group in groups}:
+    for callback in {group.options.get("callback") for group in groups}:
         function_named(callback)
     if any(group.conduct.get("tensorboard") for group in groups):
         require_tensorboard()
