@@ -1,11 +1,13 @@
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from tailbound.cli.main import run
 from tailbound.risk.grammar import parse
+from tailbound.sweeps.study import read
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,7 +34,7 @@ def run_commands(page):
         assert run(shlex.split(line)[1:]) == 0
 
 
-@pytest.mark.parametrize("page", ["choosing-a-limit", "solver"])
+@pytest.mark.parametrize("page", ["choosing-a-limit", "solver", "robustness"])
 def test_the_python_examples_run(page):
     run_python(page)
 
@@ -47,6 +49,13 @@ def test_ones_own_environment_trains_from_python_and_from_the_command_line(tmp_p
     run_python("own-environment")
     (tmp_path / "delivery.py").write_text(blocks("own-environment", "python")[0])
     run_commands("own-environment")
+
+
+def test_every_sweep_file_has_the_runs_that_it_says():
+    written = [read(tomllib.loads(text)) for text in blocks("sweeps", "toml")]
+    assert [len(study.cells) for study in written] == [12, 36, 1]
+    studies = {path.stem: len(read(path).cells) for path in (ROOT / "studies").glob("*.toml")}
+    assert studies == {"cppo": 250, "cppo-two-cores": 33, "invest": 21, "price-of-safety": 24}
 
 
 def test_every_constraint_in_the_table_of_measures_parses():

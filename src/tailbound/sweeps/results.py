@@ -116,8 +116,8 @@ def load_manifest(out: Path) -> list[Result]:
         manifest = json.loads((out / MANIFEST).read_bytes())
         found, results = manifest["format"], []
         for run in manifest["runs"] if found in range(FORMAT + 1) else ():
-            fields = {name: run[name] for name in _LISTED} | {"constraints": (*run["constraints"],)}
-            results.append(Result(**fields, path=out / run["folder"]))
+            result = Result(**{name: run[name] for name in _LISTED}, path=out / run["folder"])
+            results.append(replace(result, constraints=tuple(result.constraints)))
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(out / MANIFEST, error) from None
     require_known_format(out / MANIFEST, found)

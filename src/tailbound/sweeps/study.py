@@ -58,9 +58,9 @@ def _toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _study(contents: Mapping[str, Any], base: Path) -> Study:
+def _study(given: Mapping[str, Any], base: Path) -> Study:
     try:
-        contents = json.loads(json.dumps(contents, default=_plain))
+        contents = json.loads(json.dumps(given, default=_plain))
     except TypeError as error:
         raise InputError(
             f"{error}. Each run has a process of its own, so give only text, numbers, lists and "

@@ -16,7 +16,8 @@ from tailbound.risk.grammar import parse_all
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import STATUSES, Result
 
-Item, Key = TypeVar("Item"), TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 OF_THE_TASK = ("env_kwargs", "eval_env", "eval_env_kwargs", "horizon", "action_bounds")
 RESAMPLES = 2000

@@ -47,12 +47,14 @@ HEADER = Line(
 
 def line_of(row: Row) -> Line:
     limits = "; ".join(row.results[0].constraints) or f"none; risk is {PLAIN_RISK.quantity}"
-    names = [" ".join(name.split()) for name in (row.task, limits, row.method)]
+    task, method = (" ".join(name.split()) for name in (row.task, row.method))
     if not row.finished:
-        return Line(*names, *[""] * 4, seeds_in_words(row))
+        return Line(task, limits, method, "", "", "", "", seeds_in_words(row))
     sides = [constraint.limit for constraint in row.constraints] or [None]
     return Line(
-        *names,
+        task,
+        limits,
+        method,
         figure(row.returns.mean()),
         " to ".join(map(figure, row.interval or ())),
         "; ".join(figure(row.risks(i).mean(), limit) for i, limit in enumerate(sides)),
