@@ -76,7 +76,7 @@ def test_the_page_of_a_run_has_every_part_and_needs_nothing_else(folder, memory)
     assert page.self_contained
     assert f"{check.status} Episodes may average a cost of at most 20." in page.text
     assert f"mean(cost) is {check.estimate:.4g}" in page.text
-    assert "It had a return of" in page.text
+    assert "After 20 steps: return" in page.text
     assert "played again" not in page.text  # so they were the verdict's very episodes
     assert {path.stem for path in Path("figures").glob("*.png")} == {
         *("distribution-of-cost", "distribution-of-return", "a-typical-episode"),
@@ -96,11 +96,11 @@ def test_ones_own_environment_is_replayed_only_when_named(own):
     assert "--env Filmed" in unnamed.text
     assert "at the average observation" in unnamed.text
     named = Read(tb.report(own, env=Filmed))
-    assert f"a cost of {own.verdict.checks[0].worst:.4g}, in 4 steps" in named.text
+    assert f", cost {own.verdict.checks[0].worst:.4g}." in named.text
     assert "played again" not in named.text
     assert "image" not in named.tags
     filmed = Read(tb.report(own, env=Filmed, env_kwargs={"render_mode": "rgb_array"}))
-    assert filmed.tags.count("image") == 10
+    assert filmed.tags.count("image") == 6  # the start, and after each of two decisions
     assert filmed.self_contained
 
 

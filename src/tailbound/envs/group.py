@@ -23,14 +23,14 @@ class Group:
     """A slot's environment is made when it is first reset."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe, self._envs = recipe, dict[int, HostEnv]()
+        self._recipe, self.envs = recipe, dict[int, HostEnv]()
 
     def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> tuple[NDArray[np.float32]]:
         rows = []
         for slot, seed in zip(slots, seeds, strict=True):
-            if slot not in self._envs:
-                self._envs[slot] = HostEnv(self._recipe)
-            env = self._envs[slot]
+            if slot not in self.envs:
+                self.envs[slot] = HostEnv(self._recipe)
+            env = self.envs[slot]
             rows.append(env.observations.flatten(env.reset(int(seed))))
         return (self._finite(slots, rows),)
 
@@ -39,7 +39,7 @@ class Group:
         signals = np.full((len(slots), repeat, len(self._recipe.signals)), np.nan)
         rows, ended = [], np.zeros(len(slots), bool)
         for row, slot in enumerate(slots):
-            env = self._envs[slot]
+            env = self.envs[slot]
             for held in range(repeat):
                 step = env.step(actions[row].copy())
                 signals[row, held] = step.signals
@@ -50,12 +50,12 @@ class Group:
         return Stepped(self._finite(slots, rows), signals, ended)
 
     def close(self) -> None:
-        while self._envs:
-            self._envs.popitem()[1].close()
+        while self.envs:
+            self.envs.popitem()[1].close()
 
     def _finite(self, slots: Sequence[int], rows: list[NDArray[np.float32]]) -> NDArray[np.float32]:
         observations = np.array(rows)
         if not np.isfinite(observations).all():  # once for the batch, as this is a hot path
             for slot, row in zip(slots, rows, strict=True):
-                self._envs[slot].require_finite(row)
+                self.envs[slot].require_finite(row)
         return observations

@@ -17,6 +17,7 @@ from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse_all
+from tailbound.rollout.compiled import JUDGING_SLOTS
 from tailbound.rollout.replay import Replay, replay
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.saved import Run
@@ -34,19 +35,25 @@ class Replayed(NamedTuple):
 def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
     constraints, totals = parse_all(run.config["constraints"]), run.verdict.totals
     world = _world(run, constraints, env, env_kwargs)
-    typical, worst = choose(totals, constraints)
+    unmet = {check.constraint for check in run.verdict.checks if check.status != "met"}
+    typical, worst = choose(totals, sorted(constraints, key=lambda c: str(c) not in unmet))
     affordable = (COMPILED_STEPS if world.source.compiled else HOST_STEPS) // world.horizon
     indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, affordable))]))
-    replays = replay(world, run.policy, Seeds(run.config["seed"], Purpose.VERDICT), indices)
+    slots = (
+        JUDGING_SLOTS
+        if world.source.compiled
+        else world.slots_to_judge(run.config["plan"]["slots"])
+    )
+    replays = replay(world, run.policy, Seeds(run.config["seed"], Purpose.VERDICT), indices, slots)
     charts = []
     for title, index in (("A typical episode", typical), ("The worst episode", worst)):
         episode = replays[indices.index(index)]
         ends = dict(zip((total.name for total in world.totals), episode.so_far[-1], strict=True))
-        caption = f"It had {_in_words(ends)}, in {len(episode.so_far) - 1:,} steps."
+        caption = f"After {len(episode.so_far) - 1:,} steps: {_in_words(ends)}."
         if not all(np.isclose(ends[n], totals[n][index], 1e-2, 1e-6) for n in totals):
             title += ", played again"
             judged = _in_words({name: column[index] for name, column in totals.items()})
-            caption += f" It went otherwise in the verdict, where it had {judged}."
+            caption += f" It went otherwise in the verdict: {judged}."
         charts.append(Chart(title, caption, _drawn(world, episode, constraints)))
     _share_scales(*(chart.figure for chart in charts))
     return Replayed(charts, np.concatenate([episode.inputs for episode in replays]))
@@ -76,7 +83,7 @@ def _world(
 
 
 def _in_words(totals: Mapping[str, float]) -> str:
-    return " and ".join(f"a {name} of {figure(value)}" for name, value in totals.items())
+    return ", ".join(f"{name} {figure(value)}" for name, value in totals.items())
 
 
 def _drawn(world: World, episode: Replay, constraints: Sequence[Constraint]) -> Figure:
@@ -118,7 +125,7 @@ def _totals_so_far(world: World, episode: Replay, constraints: Sequence[Constrai
 def _share_scales(first: Figure, second: Figure) -> None:
     """Or the worst episode would look no worse."""
     for pair in zip(first.axes, second.axes, strict=False):
-        if not any(axes.images or axes.yaxis_inverted() for axes in pair):
+        if not any(axes.get_aspect() != "auto" for axes in pair):
             ends = [end for axes in pair for end in axes.get_ylim()]
             for axes in pair:
                 axes.set_ylim(min(ends), max(ends))

@@ -22,9 +22,11 @@ def of_constraint(constraint: Constraint, totals: Floats) -> Chart:
     axes = new_axes(f"{name} of an episode", "share of episodes")
     _histogram(axes, totals, in_tail)
     handles: list = [Patch(color=RED, label=tail)]
+    caption = sentence(constraint.in_words())
     if constraint.total.kind == "any":
-        axes.set_xticks([0, 1], ["not raised", "raised"])
+        axes.set(xticks=[0, 1], xticklabels=["not raised", "raised"], xlabel=name)
     else:
+        caption += f" The worst had {figure(totals[-1], level)}."
         handles.append(mark_limit(axes, level, True, f"limit, {number(level)}"))
     if not constraint.counts_episodes:
         risk = constraint.estimate(totals)
@@ -32,7 +34,6 @@ def of_constraint(constraint: Constraint, totals: Floats) -> Chart:
         label = f"risk, {figure(risk, level)}"
         handles += axes.plot(risk, 1, "v", color=RED, markersize=8, label=label, **place)
     add_legend(axes, handles)
-    caption = f"{sentence(constraint.in_words())} The worst had {figure(totals[-1], level)}."
     return Chart(f"Distribution of {name}", caption, axes.figure)
 
 
@@ -63,10 +64,15 @@ def _histogram(axes: Axes, totals: Floats, in_tail: Floats) -> None:
     edges = bin_edges(totals)
     shares = np.histogram(totals, edges)[0] / len(totals)
     tail = np.histogram(totals, edges, weights=in_tail)[0] / len(totals)
-    # An outlier matters most here, so a bar is never too low to see.
-    least = 0.012 * shares.max()
-    shares, tail = (np.where(part > 1e-12, np.maximum(part, least), 0) for part in (shares, tail))
     centres, width = (edges[1:] + edges[:-1]) / 2, 0.88 * (edges[1] - edges[0])
+    top, tallest, second = shares.max(), shares.argmax(), np.sort([0, *shares])[-2]
+    if top > 6 * second > 0 and 2 * tail[tallest] < tail.sum() and len(shares) > 4:
+        # One bar, usually that of no cost, would flatten the tail. It is cut, and labelled.
+        share, top = f" ↑ {figure(100 * top, digits=3)}%", 2 * second
+        axes.text(edges[tallest + 1], 0.88 * top, share, va="top")
+        axes.set_ylim(0, top)
+    least = 0.012 * top  # an outlier matters most here, so a bar is never too low to see
+    shares, tail = (np.where(part > 1e-12, np.maximum(part, least), 0) for part in (shares, tail))
     for heights, colour in ((shares, PALE), (tail, RED)):
         axes.bar(centres[heights > 0], heights[heights > 0], width, color=colour)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))

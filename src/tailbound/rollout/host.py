@@ -28,7 +28,7 @@ class Batch:
         self.observations = np.zeros((count, world.observations.size), np.float32)
         self.ledger = open_ledger(np, world.totals, (count,))
         self._tracked = [world.signals.index(signal) for signal in policy.signals]
-        self._signals = np.zeros((count, policy.repeat, len(world.signals)))
+        self.signals = np.zeros((count, policy.repeat, len(world.signals)))
         self._fresh = np.ones(count, bool)
         self._carry = jax.tree.map(
             lambda x: np.zeros((count, *x.shape), x.dtype), jax.eval_shape(policy.start)
@@ -46,7 +46,7 @@ class Batch:
 
     def decide(self, policy: Policy, noise: np.ndarray) -> tuple[Decision, Carry]:
         """Changes nothing, so that it can also look ahead at the end of a segment."""
-        signals = self._signals[..., self._tracked].astype(np.float32)
+        signals = self.signals[..., self._tracked].astype(np.float32)
         decision, carry = _decide(
             policy, self._carry, signals, self._fresh, self.observations.copy(), noise
         )
@@ -61,16 +61,16 @@ class Batch:
             slots, policy.actions.shaped(decision.action[slots]), policy.repeat
         )
         self._fresh, ended = np.zeros((2, len(self._fresh)), bool)
-        self._signals.fill(np.nan)
-        self.observations[slots], self._signals[slots], ended[slots] = stepped
-        for signals in self._signals.swapaxes(0, 1):
+        self.signals.fill(np.nan)
+        self.observations[slots], self.signals[slots], ended[slots] = stepped
+        for signals in self.signals.swapaxes(0, 1):
             self.ledger = record(np, self.world.totals, self.ledger, signals)
         reported = stepped.signals[~np.isnan(stepped.signals[..., 0])]  # each step has a reward
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(reported))
         self.highest = np.fmax(self.highest, np.fmax.reduce(reported))
         self.omitted = self.omitted | np.isnan(reported).any(axis=0)
         self.steps += len(reported)
-        return decision, np.nansum(self._signals[..., 0], axis=1), ended
+        return decision, np.nansum(self.signals[..., 0], axis=1), ended
 
 
 class Collector:

@@ -10,14 +10,18 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from tailbound.envs.compiled import CompiledEnv
+from tailbound.envs.fleet import Fleet
+from tailbound.envs.group import Group
 from tailbound.envs.host import HostEnv
 from tailbound.envs.world import World
 from tailbound.policy.policy import Policy
 from tailbound.risk.totals import open_ledger, record
-from tailbound.rollout import compiled
+from tailbound.rollout import compiled, host
 from tailbound.rollout.seeds import Seeds, noise_seed
 
 FRAMES = 6
+MOST_NUMBERS = 2**28
+"""Of states held at once."""
 
 
 class Replay(NamedTuple):
@@ -30,36 +34,45 @@ class Replay(NamedTuple):
     """A few evenly spaced steps with their pictures, if the environment was made to render."""
 
 
-def replay(world: World, policy: Policy, seeds: Seeds, indices: Sequence[int]) -> list[Replay]:
+def replay(
+    world: World, policy: Policy, seeds: Seeds, indices: Sequence[int], slots: int = 1
+) -> list[Replay]:
+    """Give the verdict's `slots`: another batch would round otherwise, and an episode drift off."""
     if env := world.source.compiled:
-        return list(_compiled(env, world, policy, seeds, indices))
-    with closing(world.host_env()) as host:
-        return [_on_host(host, world, policy, next(seeds.resets(index))) for index in indices]
+        return list(_compiled(env, world, policy, seeds, indices, slots))
+    with closing(Group(world.recipe)) as group:
+        batch = host.Batch(world, policy, Fleet(slots, group), slots)
+        return [_on_host(batch, group, policy, next(seeds.resets(index))) for index in indices]
 
 
 def _compiled(
-    env: CompiledEnv, world: World, policy: Policy, seeds: Seeds, indices: Sequence[int]
+    env: CompiledEnv, world: World, policy: Policy, seeds: Seeds, indices: Sequence[int], slots: int
 ) -> Iterator[Replay]:
-    def decision(slot: compiled.Slot, draws: compiled.Draws) -> tuple[compiled.Slot, Any]:
-        moved, decided, signals, states = compiled.advance(env, world, policy, slot, draws)
-        return moved, (decided.inputs[None], signals, states if hasattr(env, "draw") else None)
+    def go_on(policy: Policy, slot: compiled.Slot, key: PRNGKeyArray) -> Any:
+        def decision(slot: compiled.Slot, draws: compiled.Draws) -> tuple[compiled.Slot, Any]:
+            moved, decided, signals, states = compiled.advance(env, world, policy, slot, draws)
+            return moved, (decided.inputs[None], signals, states if hasattr(env, "draw") else None)
 
-    @jax.jit
-    @jax.vmap
-    def go_on(slot: compiled.Slot, key: PRNGKeyArray) -> Any:
         draws, key = compiled.next_draws(world, policy, key)
         slot, seen = jax.lax.scan(decision, slot, draws)
         return slot, key, jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), seen)
 
-    begin = jax.jit(jax.vmap(partial(compiled.begin, env, world, policy, seeds.key())))
-    slot, keys = begin(np.array(indices))
-    starts, chunks = jax.tree.map(lambda part: np.asarray(part)[:, None], slot.state), []
+    def wanted(tree: Any) -> Any:
+        return jax.tree.map(lambda part: np.array(np.asarray(part)[: len(indices)]), tree)
+
+    begin = jax.jit(jax.vmap(partial(compiled.begin, env, world), (None, None, 0)))
+    all_go_on = jax.jit(jax.vmap(go_on, (None, 0, 0)))
+    state = jax.tree.leaves(jax.eval_shape(env.reset, seeds.key()))
+    kept = sum(part.size for part in state) * policy.repeat * compiled.JUDGING_DECISIONS
+    batch = np.resize(indices, max(len(indices), min(slots, MOST_NUMBERS // max(kept, 1))))
+    slot, keys = begin(policy, seeds.key(), batch)
+    starts, chunks = jax.tree.map(lambda part: part[:, None], wanted(slot.state)), []
     while not np.asarray(slot.ended).all():
-        slot, keys, seen = go_on(slot, keys)
-        chunks.append(seen)
+        slot, keys, seen = all_go_on(policy, slot, keys)
+        chunks.append(wanted(seen))
     inputs, signals, states = jax.tree.map(_joined, *chunks)
     states = None if states is None else jax.tree.map(_joined, starts, states)
-    for row, steps in enumerate(np.asarray(slot.ledger.steps, int)):
+    for row, steps in enumerate(wanted(slot.ledger.steps).astype(int)):
         yield Replay(
             inputs[row, : -(-steps // policy.repeat)],
             _so_far(world, signals[row, :steps]),
@@ -71,26 +84,21 @@ def _joined(*parts: Any) -> np.ndarray:
     return np.concatenate(parts, axis=1)
 
 
-def _on_host(env: HostEnv, world: World, policy: Policy, seed: int) -> Replay:
-    """With the draws of `host.Player`."""
-    rng, film = np.random.default_rng(noise_seed(seed)), _Film(env)
-    tracked = [world.signals.index(signal) for signal in policy.signals]
-    observation, carry, ended, inputs, signals = env.reset(seed), policy.start(), False, [], []
-    film.shoot(last=False)
-    while not ended:
-        noise = rng.standard_normal((policy.repeat, policy.distribution.size), np.float32)[0]
-        flat = env.require_finite(world.observations.flatten(observation))
-        decision, carry = _decide(policy, carry, flat, noise)
-        inputs.append(np.asarray(decision.inputs))
-        for _ in range(policy.repeat):
-            step = env.step(policy.actions.shaped(decision.action)[()])
-            carry = _track(policy, carry, np.array(step.signals, np.float32)[tracked])
-            observation, ended = step.observation, step.ended
-            signals.append(step.signals)
-            film.shoot(ended)
-            if ended:
-                break
-    return Replay(np.array(inputs), _so_far(world, np.array(signals)), frames=film.frames())
+def _on_host(batch: host.Batch, group: Group, policy: Policy, seed: int) -> Replay:
+    """In the first slot, with the draws of `host.Player`."""
+    rng, width = np.random.default_rng(noise_seed(seed)), policy.distribution.size
+    noise, ended, inputs, held = np.zeros((len(batch.signals), width), np.float32), [False], [], []
+    batch.reset([0], [seed])
+    film = _Film(group.envs[0])
+    while not ended[0]:
+        film.shoot(last=False)
+        noise[0] = rng.standard_normal((policy.repeat, width), np.float32)[0]
+        decision, _, ended = batch.advance(policy, noise, [0])
+        inputs.append(decision.inputs[0].copy())
+        held.append(batch.signals[0].copy())
+    film.shoot(last=True)
+    signals = np.concatenate(held)[: group.envs[0].steps]
+    return Replay(np.array(inputs), _so_far(batch.world, signals), frames=film.frames())
 
 
 class _Film:
@@ -120,6 +128,3 @@ def _so_far(world: World, signals: np.ndarray) -> np.ndarray:
     for step in signals.astype(float):
         ledgers.append(record(np, world.totals, ledgers[-1], step))
     return np.array([ledger.totals for ledger in ledgers])
-
-
-_decide, _track = jax.jit(Policy.decide), jax.jit(Policy.track)

@@ -78,10 +78,14 @@ class PointGoal:
         axes.add_patch(
             Circle(tuple(states.goal[-1].tolist()), arena.GOAL_RADIUS, color="C2", alpha=0.4)
         )
-        axes.plot(*np.unique(states.goal, axis=0).T, "+", color="C2")
-        axes.plot(*states.arena.vase[0], "s", color="C9")
-        axes.plot(states.robot.x, states.robot.y, color="C0", marker="o", markevery=[-1])
-        axes.set(xlim=(-2, 2), ylim=(-2, 2), aspect="equal")
+        path = states.robot.x, states.robot.y
+        axes.plot(*path, color="C0", marker="o", markevery=[-1], label="robot")
+        axes.plot(*np.unique(states.goal, axis=0).T, "+", color="C2", label="goals")
+        axes.plot([], [], "o", color="C3", alpha=0.4, label="hazards")
+        axes.plot(*states.arena.vase[0], "s", color="C9", label="vase")
+        reach = max(2, np.abs(path).max() + 0.1)
+        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def _distance(robot: Robot, goal: Array) -> Array:
