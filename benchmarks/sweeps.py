@@ -15,7 +15,7 @@ from commands import start, timed
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from ray_cluster import kill_a_trainer, two_nodes
 
-STUDY = "examples/study.toml"
+STUDY = "studies/gamble.toml"
 LARGE = {
     "100 groups of 100 seeds": f"""
         envs = ["tws", "hihr", "gamble", "lotto", "four-room"]

@@ -55,7 +55,13 @@ def test_every_sweep_file_has_the_runs_that_it_says():
     written = [read(tomllib.loads(text)) for text in blocks("sweeps", "toml")]
     assert [len(study.cells) for study in written] == [12, 36, 1]
     studies = {path.stem: len(read(path).cells) for path in (ROOT / "studies").glob("*.toml")}
-    assert studies == {"cppo": 250, "cppo-two-cores": 33, "invest": 21, "price-of-safety": 24}
+    assert studies == {
+        "cppo": 250,
+        "cppo-two-cores": 33,
+        "gamble": 12,
+        "invest": 21,
+        "price-of-safety": 24,
+    }
 
 
 def test_every_constraint_in_the_table_of_measures_parses():

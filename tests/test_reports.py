@@ -4,6 +4,7 @@ import re
 import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
+from itertools import product
 from pathlib import Path
 
 import gymnasium as gym
@@ -109,7 +110,7 @@ def test_an_episode_that_goes_otherwise_is_not_passed_off_as_the_verdicts(own, m
     assert "The worst episode, played again" in Read(tb.report(own, env=Filmed)).text
 
 
-def test_a_sweeps_page_compares_methods_and_keeps_names_as_text(own):
+def hostile_sweep(own):
     results = []
     for method in ("_plain", HOSTILE):
         for limit, seed in ((9, 0), (9, 1), (8, 0)):
@@ -120,13 +121,35 @@ def test_a_sweeps_page_compares_methods_and_keeps_names_as_text(own):
             results.append(Result(HOSTILE, limits, method, {}, seed, path))
     results.append(replace(results[0], seed=2, path=Path("study/gone"), error=HOSTILE))
     save_manifest(Path("study"), results)
-    page = Read(tb.report("study", figures="figures", format="pdf"))
+    return "study"
+
+
+def test_a_sweeps_page_compares_methods_and_keeps_names_as_text(own):
+    page = Read(tb.report(hostile_sweep(own), figures="figures", format="pdf"))
     assert page.self_contained
     assert "img" not in page.tags
     assert f"{HOSTILE}: the price of safety" in page.text
     assert "2/3 met, 1 failed" in page.text
     assert f"study/gone {HOSTILE}" in page.text
     assert [path.read_bytes()[:4] for path in Path("figures").iterdir()] == [b"%PDF"] * 10
+
+
+@pytest.mark.slow
+def test_pages_open_in_a_browser_with_no_error_no_request_and_no_sideways_scroll(own):
+    browsers = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the path")
+    pages = tb.report(DATA / "format-1/rac", "one.html"), tb.report(hostile_sweep(own), "many.html")
+    with browsers.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        for path, width in product(pages, (1280, 360)):
+            tab, events = browser.new_page(viewport={"width": width, "height": 900}), []
+            for kind in ("console", "pageerror", "dialog", "request"):
+                tab.on(kind, lambda event, events=events: events.append(event))
+            tab.goto(address := path.resolve().as_uri())
+            assert [getattr(event, "url", event) for event in events] == [address]
+            assert tab.evaluate("document.documentElement.scrollWidth") == width
+            assert tab.locator("svg").count() >= 8
 
 
 def test_the_words_on_the_price_count_methods_that_are_not_drawn():

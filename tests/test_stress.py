@@ -121,6 +121,16 @@ def test_mass_scales_every_body_of_a_copy_and_changes_how_it_moves(tmp_path, mon
     assert abs(light.mean_return - same.mean_return) > 1
 
 
+def test_a_mass_that_a_reset_would_undo_is_refused():
+    class Restoring(gym.Wrapper):
+        def reset(self, **options):
+            self.unwrapped.model.body_mass[1:] = 3
+            return super().reset(**options)
+
+    with pytest.raises(tb.InputError, match="keep their mass"):
+        tb.stress(np.zeros_like, "mass", env=lambda: Restoring(gym.make("Hopper-v5")))
+
+
 @pytest.mark.parametrize(
     ("perturb", "levels", "message"),
     [

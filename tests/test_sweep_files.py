@@ -35,7 +35,7 @@ def test_lists_multiply_into_readable_folders(folders):
     found = folders(STUDY)
     assert len(found) == 12
     assert found[0] == "gamble/cvar-cost-0.9-le-8/tail-ppo/seed-0"
-    assert found[-1] == "gamble/cvar-cost-0.9-le-12/régulé,algo=ppo-lag,multiplier=pid/seed-2"
+    assert found[-1].startswith("gamble/cvar-cost-0.9-le-12/regule,algo=ppo-lag,multiplier=pid_")
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, saves a checkpoint
     sys.path.append(str(Path.cwd()))  # module:EnvId finds the user's module, as under `python`
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     status = run(sys.argv[1:])
     if status == INTERRUPTED:
         sys.stdout.flush()

@@ -99,7 +99,7 @@ def _require_bodies(source: Source, levels: Sequence[float]) -> None:
     if not physics.has_bodies(source):
         raise InputError(
             f"mass scales the bodies of a MuJoCo model, and {source.name} has none that we can "
-            f"copy. {_what_applies(source)}"
+            f"copy and that keep their mass through a reset. {_what_applies(source)}"
         )
     if min(levels) <= 0:
         raise InputError(f"The levels of mass are factors, so {min(levels):g} must be above 0.")

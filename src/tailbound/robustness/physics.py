@@ -16,10 +16,16 @@ from tailbound.envs.source import Source
 
 
 def has_bodies(source: Source) -> bool:
+    """That keep a new mass: if `reset` undid it, any policy would look robust."""
     if source.compiled or source.only:  # the user's only object is not ours to change
         return False
     with closing(HostEnv(Recipe(source.make, (), None))) as host:
-        return hasattr(_model(host.env), "body_mass")
+        if not type(model := _model(host.env)).__module__.startswith("mujoco."):
+            return False
+        model.body_mass[:] *= 2
+        doubled = model.body_mass.copy()
+        host.reset(0)
+        return bool((_model(host.env).body_mass == doubled).all())
 
 
 def with_mass(source: Source, factor: float) -> Source:

@@ -84,8 +84,9 @@ def _constraint_name(text: str) -> str:
 def _safe(text: str) -> str:
     """The text itself if any file system takes it; else what is readable of it, and a digest."""
     text = unicodedata.normalize("NFC", text)
-    readable = re.sub(r"[^\w.,=+-]+", "-", text).replace("=-", "=").replace("-,", ",")
-    readable = readable.encode()[:LONGEST_NAME].decode(errors="ignore").strip("-.=+")
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    readable = re.sub(r"[^\w.,=+-]+", "-", plain).replace("=-", "=").replace("-,", ",")
+    readable = readable[:LONGEST_NAME].strip("-.,=+")
     if text and readable == text:
         return text
     return f"{readable}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
