@@ -1,4 +1,4 @@
-"""Stress ppo and cppo on Hopper and HalfCheetah, in the folder of CPPO's sweep, and print the table.
+"""Stress ppo and cppo on Hopper and HalfCheetah, in CPPO's sweep, and print the table.
 
 tailbound sweep studies/cppo-two-cores.toml --out runs/cppo
 python benchmarks/robustness.py runs/cppo

@@ -1,6 +1,8 @@
 """How a policy's action changes with what it remembers, all else held as it was."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -19,6 +21,16 @@ Inputs = Float[np.ndarray, "situations inputs"]
 POINTS, MOST_SITUATIONS, MOST_NUMBERS, MOST_LINES = 61, 1000, 4_000_000, 6
 
 
+class Question(NamedTuple):
+    """One thing that the policy remembers."""
+
+    name: str
+    levels: np.ndarray
+    varied: Callable[[float], Inputs]
+    """The situations, with it set to a level."""
+    limit: float | None = None
+
+
 def charts(policy: Policy, visited: Inputs | None) -> list[Chart]:
     """With no situations that it has `visited`, at the average input of its training."""
     where = "averaged over situations from replayed episodes"
@@ -27,13 +39,10 @@ def charts(policy: Policy, visited: Inputs | None) -> list[Chart]:
         where = "at the average observation of training, which may be no real situation"
     count = min(MOST_SITUATIONS, max(MOST_NUMBERS // visited.shape[1], 1))
     inputs = visited[np.linspace(0, len(visited) - 1, count).round().astype(int)]
-    return [
-        _chart(policy, name, levels, response(policy, map(varied, levels)), limit, where)
-        for name, levels, varied, limit in _questions(policy, inputs)
-    ]
+    return [_chart(policy, question, where) for question in _questions(policy, inputs)]
 
 
-def response(policy: Policy, batches: Iterator[Inputs]) -> Float[np.ndarray, "batches outputs"]:
+def response(policy: Policy, batches: Iterable[Inputs]) -> Float[np.ndarray, "batches outputs"]:
     """The mean sample in each: a share for each discrete action, or a place in [−1, 1]."""
 
     @jax.jit
@@ -54,30 +63,23 @@ def with_total(memory: Budget, inputs: Inputs, constraint: Constraint, value: fl
     return np.concatenate([observations, memory.recall(ledger, jax.numpy.zeros(0))], axis=1)
 
 
-def _questions(
-    policy: Policy, inputs: Inputs
-) -> Iterator[tuple[str, np.ndarray, Callable[[float], Inputs], float | None]]:
+def _with_level(inputs: Inputs, level: float) -> Inputs:
+    return np.column_stack([inputs[:, :-1], np.full(len(inputs), level)])
+
+
+def _questions(policy: Policy, inputs: Inputs) -> Iterator[Question]:
     memory = policy.memory
     if isinstance(memory, QuantileLevel):
         name = f"quantile level of {memory.constraint.total.name} so far"
-        yield (
-            name,
-            np.linspace(0, 1, POINTS),
-            lambda v: np.insert(inputs[:, :-1], inputs.shape[1] - 1, v, axis=1),
-            None,
-        )
+        yield Question(name, np.linspace(0, 1, POINTS), partial(_with_level, inputs))
     if isinstance(memory, Budget):
         for total in dict.fromkeys(memory.totals):
             index = memory.totals.index(total)
             c = memory.constraints[index]
-            limit = None if total.kind == "any" else c.sign * c.threshold
             levels = _levels(policy, c, index - len(memory.totals))
-            yield (
-                f"{total.name} so far",
-                levels,
-                lambda v, c=c: with_total(memory, inputs, c, v),
-                limit,
-            )
+            varied = partial(with_total, memory, inputs, c)
+            limit = None if total.kind == "any" else c.sign * c.threshold
+            yield Question(f"{total.name} so far", levels, varied, limit)
 
 
 def _levels(policy: Policy, constraint: Constraint, column: int) -> np.ndarray:
@@ -92,14 +94,9 @@ def _levels(policy: Policy, constraint: Constraint, column: int) -> np.ndarray:
     return np.linspace(float(min(ends)), float(max(ends)), POINTS)
 
 
-def _chart(
-    policy: Policy,
-    name: str,
-    levels: np.ndarray,
-    means: np.ndarray,
-    limit: float | None,
-    where: str,
-) -> Chart:
+def _chart(policy: Policy, question: Question, where: str) -> Chart:
+    name, levels, varied, limit = question
+    means = response(policy, map(varied, levels))
     discrete, labels = policy.actions.categorical, _labels(policy)
     axes = new_axes(name, "share of decisions" if discrete else "mean action, from −1 to 1")
     moving = sorted(labels, key=lambda i: (-np.ptp(means[:, i]), -means[:, i].max()))[:MOST_LINES]
