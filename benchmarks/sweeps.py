@@ -15,6 +15,8 @@ from commands import start, timed
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from ray_cluster import kill_a_trainer, two_nodes
 
+GAMBLE = Path(__file__).resolve().parents[1] / "examples/gamble.py"
+UNITS = ", ".join(f"{{ cost_unit = {unit} }}" for unit in range(1, 1001))
 STUDY = "studies/gamble.toml"
 LARGE = {
     "100 groups of 100 seeds": f"""
@@ -26,6 +28,10 @@ LARGE = {
         envs = ["gamble"]
         constraints = {[f"mean(cost) <= {limit}" for limit in range(1, 101)]}
         learning_rate = {[rate / 10**4 for rate in range(1, 101)]}""",
+    "1,000 different environments": f"""
+        envs = ['{GAMBLE}:Gamble']
+        env_kwargs = [{UNITS}]
+        seeds = {list(range(10))}""",
 }
 
 

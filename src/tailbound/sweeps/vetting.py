@@ -1,6 +1,7 @@
 """Whatever `train` would refuse, found for every run before the first one starts."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from tailbound.envs.user_file import function_named
@@ -14,6 +15,8 @@ from tailbound.sweeps.orders import RUN_ENVIRONMENT, Place, in_a_line
 from tailbound.sweeps.process import Died, Process
 
 STAGED = ("env_kwargs", "eval_env", "eval_env_kwargs", "init", "horizon", "action_bounds")
+MOST_TRIALS = 20
+"""Of one environment. With further `env_kwargs` it is only made, or checking would take hours."""
 
 
 def vet(groups: Sequence[Group], place: Place, say: Callable[[str], None]) -> None:
@@ -37,16 +40,18 @@ def vet(groups: Sequence[Group], place: Place, say: Callable[[str], None]) -> No
                 settle(str(error))
 
 
-def _stage_key(group: Group) -> str:
+def _stage_key(group: Group, options: Sequence[str] = STAGED) -> str:
     totals = [total.name for total in totals_of(parse_all(group.constraints))]
-    return json.dumps([group.env, totals, *(group.options.get(name) for name in STAGED)])
+    return json.dumps([group.env, totals, *(group.options.get(name) for name in options)])
 
 
 def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | None]:
     place.enter()
+    trials: Counter[str] = Counter()
     for groups in stages:
+        trials[alike := _stage_key(groups[0], STAGED[1:])] += 1
         try:
-            _vet_stage(groups)
+            _vet_stage(groups, play=trials[alike] <= MOST_TRIALS)
         except InputError as error:
             hint = f" In a sweep, that is {place.base}." if "current folder" in str(error) else ""
             raise InputError(f"{groups[0].env}: {error}{hint}") from None
@@ -56,12 +61,14 @@ def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | N
             yield None
 
 
-def _vet_stage(groups: Sequence[Group]) -> None:
+def _vet_stage(groups: Sequence[Group], play: bool) -> None:
     for callback in {group.options.get("callback") for group in groups}:
         function_named(callback)
     if any(group.conduct.get("tensorboard") for group in groups):
         require_tensorboard()
     first = groups[0].request()
-    stage = first.stage(*posed(first.env, first.env_kwargs, first.constraint))
-    for group in groups:
-        group.request().job_on(stage, parse_all(group.constraints))
+    source, constraints = posed(first.env, first.env_kwargs, first.constraint)
+    if play:
+        stage = first.stage(source, constraints)
+        for group in groups:
+            group.request().job_on(stage, parse_all(group.constraints))
