@@ -204,5 +204,5 @@ def test_the_command_saves_what_a_report_draws_for_several_policies(tmp_path, ca
     assert [at["level"] for at in printed["levels"]] == [0, 0.3]
     assert printed["levels"][0]["mean_return"] == tb.evaluate(runs[1], episodes=200).mean_return
     page = tb.report(runs, tmp_path / "page.html", figures=tmp_path).read_text("utf-8")
-    assert f">{printed['value_range']:.3g}<" in page.split("disturbed by attack")[1]
-    assert len(list(tmp_path.glob("gamble-attack-*-under-attack.png"))) == 2
+    assert f">{printed['value_range']:.3g}<" in page.split("under disturbance")[1]
+    assert len(list(tmp_path.glob("gamble-*-under-attack.png"))) == 2

@@ -52,5 +52,5 @@ def step_within(
         fine = (flat_divergence(point(tries)) <= radius) & (flat_gain(point(tries)) > before)
         return ~fine & (tries < TRIES)
 
-    tries = jax.lax.while_loop(refused, lambda tries: tries + 1, 0)
+    tries = jax.lax.while_loop(refused, lambda tries: tries + 1, jnp.int32(0))
     return rebuilt(jnp.where(tries < TRIES, point(tries), start))

@@ -50,9 +50,8 @@ def sections(rows: Sequence[Row], colours: Mapping[str, str]) -> Iterator[Sectio
         for (test, _), seeds in alike.items():
             some = f", seed {' '.join(map(str, seeds))}" * (len(seeds) < len(row.results))
             tests.setdefault(test, {})[name + some] = list(seeds.values())
-    for test, curves in tests.items():
-        own = colours if set(curves) <= set(colours) else dict(zip(curves, SERIES, strict=False))
-        yield _section(test, curves, own)
+    for alike_tests in grouped(tests, lambda test: test[1:]).values():
+        yield _section({test: tests[test] for test in alike_tests}, colours)
 
 
 def merged(records: Sequence[Stress]) -> Stress:
@@ -63,32 +62,45 @@ def merged(records: Sequence[Stress]) -> Stress:
     return replace(ordered[-1], levels=levels, episodes=min(episodes))
 
 
-def _section(test: Test, curves: Curves, colours: Mapping[str, str]) -> Section:
-    drawn = {name: seeds for name, seeds in curves.items() if name in colours}
-    charts = [_chart(test, drawn, colours, None, lambda at: at.mean_return)]
-    for index, constraint in enumerate(test.constraints or [PLAIN_RISK]):
-        charts.append(_chart(test, drawn, colours, constraint, lambda at, i=index: at.risks[i]))
+def _section(tests: Mapping[Test, Curves], colours: Mapping[str, str]) -> Section:
+    """Of tests that differ only in their disturbance."""
+    policies = grouped(
+        (pair for curves in tests.values() for pair in curves.items()), lambda p: p[0]
+    )
+    if not set(policies) <= set(colours):
+        colours = dict(zip(policies, SERIES, strict=False))
+    charts = [chart for test, curves in tests.items() for chart in _charts(test, curves, colours)]
     text = (
         "The Value Function Range is how far the value of the best visited state lies above that "
         "of the worst, with no disturbance. CPPO's bounds on the loss of return grow with it."
     )
-    if len(drawn) < len(curves):
-        text += f" The figures have the first {len(drawn)} policies."
+    if len(colours) < len(policies):
+        text += f" The figures have the first {len(colours)} policies."
     header = ("Policy", "Value Function Range", "Discount", "Fewest episodes", "Seeds")
-    table = Table(header, [_summary(name, seeds) for name, seeds in curves.items()], (1, 2, 3, 4))
-    title = f"{' '.join([test.env, test.env_kwargs]).strip()}: disturbed by {test.perturb}"
-    return Section(title, text, table=table, charts=charts, subject=f"{test.env} {test.perturb}")
+    rows = [_summary(name, [seeds for _, seeds in pairs]) for name, pairs in policies.items()]
+    first = next(iter(tests))
+    task = f"{first.env} {first.env_kwargs}".strip()
+    table = Table(header, rows, (1, 2, 3, 4))
+    return Section(f"{task}: under disturbance", text, table=table, charts=charts, subject=task)
 
 
-def _summary(name: str, seeds: Sequence[Stress]) -> list[str]:
+def _charts(test: Test, curves: Curves, colours: Mapping[str, str]) -> Iterator[Chart]:
+    if drawn := {name: seeds for name, seeds in curves.items() if name in colours}:
+        yield _chart(test, drawn, colours, None, lambda at: at.mean_return)
+        for index, constraint in enumerate(test.constraints or [PLAIN_RISK]):
+            yield _chart(test, drawn, colours, constraint, lambda at, i=index: at.risks[i])
+
+
+def _summary(name: str, tests: Sequence[Sequence[Stress]]) -> list[str]:
     def span(values: Sequence[float | None], digits: int = 3) -> str:
         known = [value for value in values if value is not None]
         ends = (min(known), max(known)) if known else ()
         return " to ".join(dict.fromkeys(figure(end, digits=digits) for end in ends))
 
+    seeds = [stress for test in tests for stress in test]
     ranges, discounts = [s.value_range for s in seeds], [s.discount for s in seeds]
-    episodes = span([s.episodes for s in seeds], 8)
-    return [name, span(ranges), span(discounts, 6), episodes, str(len(seeds))]
+    episodes = f"{min(s.episodes for s in seeds):,}"
+    return [name, span(ranges), span(discounts, 6), episodes, str(len(tests[0]))]
 
 
 def _chart(

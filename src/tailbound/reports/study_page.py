@@ -31,7 +31,7 @@ def page(title: str, results: Sequence[Result]) -> Page:
     figures = [
         Figure(status.capitalize(), f"{counts[status]:,}", f"of {counted(len(results), 'run')}")
         for status in reversed(STATUSES)
-        if counts[status]
+        if counts[status] and counts["unconstrained"] < len(results)
     ]
     sections, footnote = [*_failures(results)], FOOTNOTE
     for task, own in tasks.items():

@@ -1,6 +1,7 @@
 """Disturbances of what a policy sees. The true state, and the totals it follows, are untouched."""
 
-from typing import Any, Literal
+from types import SimpleNamespace
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -63,28 +64,30 @@ def conviction(policy: Policy, carry: Carry, observation: Array) -> Array:
     return jnp.sum(ranked[:, -1] - ranked[:, 0])
 
 
-class NoisyAgent:
+class NoisyAgent(NamedTuple):
     """`noise`, for a policy that is not ours and so is played one step at a time."""
 
-    def __init__(self, agent: Any, space: spaces.Space, size: float) -> None:
-        self._agent, self._space, self._size = agent, space, size
+    agent: Any
+    space: spaces.Space
+    size: float
 
-    def episode(self, seed: int) -> "NoisyAgent":
-        started = NoisyAgent(self._agent, self._space, self._size)
-        started._rng = np.random.default_rng([seed, 1])
-        started._own = self._agent.episode(seed) if hasattr(self._agent, "episode") else None
-        return started
+    def episode(self, seed: int) -> SimpleNamespace:
+        rng = np.random.default_rng([seed, 1])
+        own = self.agent.episode(seed) if hasattr(self.agent, "episode") else None
 
-    def act(self, observation: Any, *previous: Any) -> Any:
-        seen = self._noisy(self._space, observation)
-        return self._agent(seen) if self._own is None else self._own.act(seen, *previous)
+        def act(observation: Any, *previous: Any) -> Any:
+            seen = _noisy(self.space, observation, self.size, rng)
+            return self.agent(seen) if own is None else own.act(seen, *previous)
 
-    def _noisy(self, space: spaces.Space, value: Any) -> Any:
-        if isinstance(space, spaces.Dict):
-            return {key: self._noisy(part, value[key]) for key, part in space.items()}
-        if isinstance(space, spaces.Tuple):
-            return tuple(map(self._noisy, space, value))
-        if not isinstance(space, spaces.Box):
-            return value
-        noisy = value + self._size * self._rng.standard_normal(space.shape)
-        return noisy.astype(np.result_type(space.dtype, np.float32))
+        return SimpleNamespace(act=act)
+
+
+def _noisy(space: spaces.Space, value: Any, size: float, rng: np.random.Generator) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _noisy(part, value[key], size, rng) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_noisy(*pair, size, rng) for pair in zip(space.spaces, value, strict=True))
+    if not isinstance(space, spaces.Box):
+        return value
+    noisy = value + size * rng.standard_normal(space.shape)
+    return noisy.astype(np.result_type(space.dtype, np.float32))

@@ -78,6 +78,7 @@ def _drive(
     environment: dict[str, str],
 ) -> Iterator[Outcome]:
     import ray
+    from ray.exceptions import RayError
 
     try:
         ray.init(**cluster, log_to_driver=False, logging_level=logging.ERROR)
@@ -103,7 +104,7 @@ def _drive(
             (done,), _ = ray.wait(list(running))
             try:
                 error = ray.get(done)
-            except ray.exceptions.RayError as loss:
+            except RayError as loss:
                 error = in_a_line(loss)
             yield running.pop(done), error
     finally:
