@@ -1,6 +1,13 @@
+import os
+
 import jax
 import pytest
 from hypothesis import settings
+
+# Most of a test is compiling, and pytest's workers already fill the cores. JAX reads these at
+# its first use, and the processes that tests start inherit them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("PJRT_NPROC", "1")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None

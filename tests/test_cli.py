@@ -68,8 +68,8 @@ def test_the_flags_for_ones_own_environment(capsys, tmp_path):
 def test_list(capsys):
     assert run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert list(listed["tasks"]) == ["tws", "hihr", "gamble", "lotto", "four-room", "point-goal"]
-    assert set(listed["methods"]) == {"tail-ppo", "rac", "rac-paper", "ppo-lag", "ppo"}
+    assert " ".join(listed["tasks"]) == "tws hihr gamble lotto invest four-room point-goal"
+    assert " ".join(listed["methods"]) == "tail-ppo rac rac-paper cppo pg-cmdp ppo-lag ppo trpo vpg"
 
 
 @pytest.mark.parametrize(

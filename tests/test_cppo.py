@@ -50,15 +50,15 @@ def test_cppo_does_too_and_eta_settles_at_the_true_quantile():
 
 
 def test_with_no_constraint_beta_adapts_and_the_multiplier_keeps_its_cap():
-    method = tb.PGCMDP(tb.Adaptation(beta_share=0.3, most_multiplier=1.5))
+    method = tb.PGCMDP(tb.Adaptation(beta_share=0.3, most_multiplier=8))
     run, rows = trained("invest", "none", algo=method, steps=1_000_000, episodes=10_000)
     returns, last = np.sort(run.verdict.totals["return"]), rows[-1]
     assert run.verdict.status == "unconstrained"
     assert last["beta"] == pytest.approx(returns[:3000].mean(), abs=3)
     assert last["beta"] > rows[0]["beta"] + 10
     assert all(row["eta"] >= row["beta"] for row in rows)
-    assert max(row["multiplier of cvar(return, 0.9) >= beta"] for row in rows) <= 1.5
-    assert returns[:1000].mean() > 20  # the best mean has about 5
+    assert max(row["multiplier of cvar(return, 0.9) >= beta"] for row in rows) <= 8
+    assert returns[:1000].mean() > 20  # the best mean has about 9
 
 
 @pytest.mark.parametrize("limits", [["mean(cost) <= 1"], ["min(return) >= 0", "mean(return) >= 1"]])
@@ -79,6 +79,7 @@ def test_cppo_reads_a_cvar_from_another_limit_on_the_return(given, held):
     assert tb.CPPO().trains_for((parse(given),)) == (parse(held),)
 
 
+@pytest.mark.slow
 def test_vpg_finds_the_best_mean():
     assert trained("gamble", "none", algo="vpg", steps=300_000)[0].verdict.mean_return == 30
 
@@ -89,7 +90,7 @@ def test_trpo_finds_it_and_keeps_its_bound_at_every_step():
     radii = 0.02 * (1 - np.arange(len(rows)) / len(rows))
     shares = np.array([row["kl"] for row in rows]) / radii
     assert shares.max() <= 1 + 1e-4
-    assert np.median(shares) > 0.3
+    assert np.median(shares[:10]) > 0.5  # the bound is what holds it, until it has converged
     assert run.verdict.mean_return >= 29
 
 

@@ -84,7 +84,7 @@ def trained(method):
     ("method", "backward", "target", "tolerance"),
     [
         (tb.RAC, "spline", "total", 0.07),
-        (tb.RAC, "spline", "bootstrap", 0.07),
+        pytest.param(tb.RAC, "spline", "bootstrap", 0.07, marks=pytest.mark.slow),
         (tb.RACPaper, "nn", "bootstrap", 0.2),  # a cosine has lighter tails than a sum has
         (tb.RACPaper, "linear", "total", 0.35),  # one slope must serve every step
     ],
