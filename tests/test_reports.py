@@ -16,9 +16,14 @@ from toys import QUICK, Dice, random_policy
 
 import tailbound as tb
 from tailbound.cli.main import run
-from tailbound.policy.memories import Budget
+from tailbound.envs.source import resolve
+from tailbound.envs.world import examine
+from tailbound.policy.memories import Budget, Nothing
 from tailbound.reports import episodes, response, study_page, totals
+from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse
+from tailbound.rollout.replay import replay
+from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.saved import load_metrics
 from tailbound.sweeps.results import Result, save_manifest
 
@@ -222,6 +227,27 @@ def test_bins_are_few_and_hold_every_episode(values):
     edges = totals.bin_edges(np.array(values, float))
     assert len(edges) <= totals.BINS + 3
     assert np.histogram(values, edges)[0].sum() == len(values)
+
+
+def test_a_compiled_state_is_replayed_for_drawing_even_if_it_holds_a_key():
+    class Walk:
+        observation_space, action_space = gym.spaces.Box(-9, 9, (1,)), gym.spaces.Discrete(2)
+        horizon, draw = 5, None
+
+        def reset(self, key):
+            return key, jnp.zeros(1)
+
+        def observe(self, state):
+            return state[1]
+
+        def step(self, state, action, key):
+            return tb.Step((key, state[1] + 1), 2.0, False, {})
+
+    world, policy = examine(resolve(Walk), totals_of(())), random_policy(Walk, Nothing(), repeat=2)
+    (episode,) = replay(world, policy, Seeds(0, Purpose.VERDICT), [3])
+    assert episode.states[1].ravel().tolist() == [0, 1, 2, 3, 4, 5]
+    assert episode.inputs.ravel().tolist() == [0, 2, 4]
+    assert episode.so_far[-1] == 10
 
 
 def test_the_typical_episode_is_central_and_the_worst_is_at_the_bad_end():

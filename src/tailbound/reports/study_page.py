@@ -66,11 +66,8 @@ def _prices(task: str, rows: Sequence[Row], colours: Mapping[str, str]) -> Itera
     for (quantity, _), own in grouped(single, _limited).items():
         if len({row.constraints for row in own}) < 2:
             continue
-        drawn, text, charts = (
-            [r for r in own if r.method in colours],
-            _price_in_words(own, free),
-            [],
-        )
+        drawn = [row for row in own if row.method in colours]
+        text, charts = _price_in_words(own, free), []
         if drawn:
             charts.append(comparisons.price_of_safety(drawn, colours, free))
             charts.append(comparisons.risk_against_limit(drawn, colours))

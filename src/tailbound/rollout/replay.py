@@ -58,7 +58,7 @@ def _compiled(
         return slot, key, jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), seen)
 
     def wanted(tree: Any) -> Any:
-        return jax.tree.map(lambda part: np.array(np.asarray(part)[: len(indices)]), tree)
+        return jax.tree.map(lambda part: np.array(_numbers(part)[: len(indices)]), tree)
 
     begin = jax.jit(jax.vmap(partial(compiled.begin, env, world), (None, None, 0)))
     all_go_on = jax.jit(jax.vmap(go_on, (None, 0, 0)))
@@ -78,6 +78,11 @@ def _compiled(
             _so_far(world, signals[row, :steps]),
             jax.tree.map(lambda part, row=row, steps=steps: part[row, : steps + 1], states),
         )
+
+
+def _numbers(part: Any) -> np.ndarray:
+    is_key = jax.dtypes.issubdtype(part.dtype, jax.dtypes.prng_key)  # a state may hold one
+    return np.asarray(jax.random.key_data(part) if is_key else part)
 
 
 def _joined(*parts: Any) -> np.ndarray:

@@ -44,10 +44,8 @@ def launch(
     orders: Sequence[Order], workers: int | None, options: Mapping[str, Any]
 ) -> Generator[Outcome, None, None]:
     """In waves if their number is limited: Slurm counts by the array, and `local` not at all."""
-    executor, wave = (
-        _executor(orders, workers, dict(options)),
-        ARRAY_SIZE if workers else len(orders),
-    )
+    executor = _executor(orders, workers, dict(options))
+    wave = ARRAY_SIZE if workers else len(orders)
     if options.get("cluster") == "local":
         wave = workers or usual_workers(orders)
     for first in range(0, len(orders), wave):
