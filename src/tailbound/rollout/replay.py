@@ -81,7 +81,7 @@ def _compiled(
 
 
 def _numbers(part: Any) -> np.ndarray:
-    is_key = jax.dtypes.issubdtype(part.dtype, jax.dtypes.prng_key)  # a state may hold one
+    is_key = jax.numpy.issubdtype(part.dtype, jax.dtypes.prng_key)  # a state may hold one
     return np.asarray(jax.random.key_data(part) if is_key else part)
 
 
