@@ -45,14 +45,9 @@ class PGCMDP:
         progress: Array,
         key: PRNGKeyArray,
     ) -> tuple[State, Metrics]:
-        shortfall = state.shortfall.updated(problem, self.adaptation, segment, aims, progress)
-        learner, estimates, advantage = shortfall.advantage(
-            problem, self.learning, state.learner, segment
+        return state.improved(
+            vpg.improve, problem, self.adaptation, self.learning, segment, aims, progress, key
         )
-        learner, metrics = vpg.improve(
-            problem, self.learning, learner, segment, estimates, advantage, progress, key
-        )
-        return State(learner, shortfall), metrics | shortfall.metrics(problem)
 
     def policy(self, state: State) -> Policy:
         return state.learner.policy

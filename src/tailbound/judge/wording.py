@@ -39,7 +39,7 @@ def caveats(check: Check) -> list[str]:
 
 def describe_episodes(totals: Mapping[str, NDArray[np.float64]]) -> str:
     returns = totals["return"]
-    error = float(np.std(returns)) / max(len(returns) - 1, 1) ** 0.5
+    error = standard_error(returns)
     same = len(returns) > 1 and all(np.ptp(column) == 0 for column in totals.values())
     text = f"return {figure(float(np.mean(returns)))}" + (
         "" if same else f" ± {figure(error, digits=2)}"
@@ -47,6 +47,10 @@ def describe_episodes(totals: Mapping[str, NDArray[np.float64]]) -> str:
     if same:
         text += "; every episode had the same totals, so this may be a test of one case"
     return INDENT + text
+
+
+def standard_error(values: NDArray[np.float64]) -> float:
+    return float(np.std(values)) / max(len(values) - 1, 1) ** 0.5
 
 
 def figure(value: float, limit: float | None = None, digits: int = 4) -> str:

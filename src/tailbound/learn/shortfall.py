@@ -6,11 +6,12 @@ at β; and λ follows the shortfall of the CVaR below β by `LogMultiplier`. D i
 The reward and the shortfall are each divided by their deviation, so our λ has no units.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.errors import InputError, require
 from tailbound.learn import actor_critic
@@ -118,3 +119,24 @@ class Shortfall(NamedTuple):
 class State(NamedTuple):
     learner: Learner
     shortfall: Shortfall
+
+    def improved(
+        self,
+        improve: Callable[..., tuple[Learner, dict[str, Array]]],
+        problem: Problem,
+        adaptation: Adaptation,
+        settings: Learning,
+        segment: Segment,
+        aims: Aims,
+        progress: Array,
+        key: PRNGKeyArray,
+    ) -> tuple["State", dict[str, Array]]:
+        """Move η, β and λ, and then the networks by `improve`: PPO's step or the plain one."""
+        shortfall = self.shortfall.updated(problem, adaptation, segment, aims, progress)
+        learner, estimates, advantage = shortfall.advantage(
+            problem, settings, self.learner, segment
+        )
+        learner, metrics = improve(
+            problem, settings, learner, segment, estimates, advantage, progress, key
+        )
+        return State(learner, shortfall), metrics | shortfall.metrics(problem)

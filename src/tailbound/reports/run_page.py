@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tailbound.errors import InputError
-from tailbound.judge.wording import caveats, confidence, describe_tail, figure
+from tailbound.judge.wording import caveats, confidence, describe_tail, figure, standard_error
 from tailbound.policy.memories import Nothing
 from tailbound.reports import curves, episodes, response, stress_charts, totals
 from tailbound.reports.page import Figure, Page, Section, Statement, Table, sentence
@@ -66,7 +66,7 @@ def _statement(check: Check, count: int, notes: tuple[str, ...]) -> Statement:
 
 def _figures(run: Run) -> list[Figure]:
     verdict, returns = run.verdict, run.verdict.totals["return"]
-    error = returns.std() / max(len(returns) - 1, 1) ** 0.5
+    error = standard_error(returns)
     figures = [Figure("Mean return", figure(verdict.mean_return), f"± {figure(error, digits=2)}")]
     for check in verdict.checks:
         risk, quantity = figure(check.estimate, check.limit), parse(check.constraint).quantity

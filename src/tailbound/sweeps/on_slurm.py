@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
-from unittest.mock import patch
 
 from tailbound.errors import InputError
 from tailbound.sweeps.on_local import usual_workers
@@ -53,6 +52,8 @@ def launch(
 
 
 def _side_by_side(executor: Any, orders: Sequence[Order], offset: int) -> Iterator[Outcome]:
+    from unittest.mock import patch
+
     from submitit.core.utils import FailedJobError
     from submitit.helpers import as_completed
 

@@ -13,6 +13,7 @@ from tailbound.runs.request import posed
 from tailbound.sweeps.cell import Group
 from tailbound.sweeps.orders import RUN_ENVIRONMENT, Place, in_a_line
 from tailbound.sweeps.process import Died, Process
+from tailbound.sweeps.summary import grouped
 
 STAGED = ("env_kwargs", "eval_env", "eval_env_kwargs", "init", "horizon", "action_bounds")
 MOST_TRIALS = 20
@@ -21,10 +22,7 @@ MOST_TRIALS = 20
 
 def vet(groups: Sequence[Group], place: Place, say: Callable[[str], None]) -> None:
     """An environment that raises or crashes is no fault of the file, and stops no other run."""
-    by_stage: dict[str, list[Group]] = {}
-    for group in groups:
-        by_stage.setdefault(_stage_key(group), []).append(group)
-    left = list(by_stage.values())[::-1]
+    left = list(grouped(groups, _stage_key).values())[::-1]
 
     def settle(fault: str | None) -> None:
         env = left.pop()[0].env
