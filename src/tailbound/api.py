@@ -9,7 +9,21 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tailbound import algos
-from tailbound.algos import CPPO, PGCMDP, PPO, RAC, TRPO, VPG, Method, PPOLag, RACPaper, TailPPO
+from tailbound.algos import (
+    CPPO,
+    GSBF,
+    PGCMDP,
+    PPO,
+    RAC,
+    TRPO,
+    VPG,
+    WCSAC,
+    Method,
+    PPOLag,
+    RACPaper,
+    Saute,
+    TailPPO,
+)
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
 from tailbound.envs.matrices import tabular
@@ -51,20 +65,24 @@ from tailbound.sweeps.sweep import Sweep
 
 __all__ = [
     "CPPO",
+    "GSBF",
     "PGCMDP",
     "PPO",
     "RAC",
     "TRPO",
     "VPG",
+    "WCSAC",
     "Adaptation",
     "Check",
     "CompiledEnv",
     "Critics",
     "Learning",
+    "Method",
     "PPOLag",
     "Policy",
     "RACPaper",
     "Run",
+    "Saute",
     "Solution",
     "Step",
     "Stress",
@@ -118,7 +136,8 @@ def train(
             factory, an environment object, or a compiled environment.
         constraint: Such as `"cvar(cost, 0.9) <= 25"`, a list of them, or `"none"`. By default a
             built-in task's own, and otherwise none.
-        algo: A method's name, or its settings, such as `tb.PPOLag(multiplier="pid")`.
+        algo: A method's name, or its settings, such as `tb.PPOLag(multiplier="pid")`; or your own,
+            as `path/to/file.py:Name` or an object.
         steps: Environment steps, rounded to whole batches. By default the task's preset, or a
             number worked out from the horizon.
         seed: The same seed gives the same run.

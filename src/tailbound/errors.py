@@ -28,6 +28,11 @@ def require(name: str, value: Any, low: float, high: float = math.inf, whole: bo
         raise InputError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}.")
 
 
+def require_flag(name: str, value: Any) -> None:
+    if value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+
+
 def require_extra(package: str, extra: str) -> None:
     if find_spec(package) is None:
         raise InputError(

@@ -1,43 +1,61 @@
 """The methods, a file each. A method is a frozen dataclass of settings that follows `Method`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, is_dataclass, replace
-from functools import cache
+from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
 
+from tailbound.algos import own
 from tailbound.algos.cppo import CPPO
+from tailbound.algos.gsbf import GSBF
 from tailbound.algos.method import Method
 from tailbound.algos.pg_cmdp import PGCMDP
 from tailbound.algos.ppo import PPO
 from tailbound.algos.ppo_lag import PPOLag
 from tailbound.algos.rac import RAC
 from tailbound.algos.rac_paper import RACPaper
+from tailbound.algos.saute import Saute
 from tailbound.algos.tail_ppo import TailPPO
 from tailbound.algos.trpo import TRPO
 from tailbound.algos.vpg import VPG
+from tailbound.algos.wcsac import WCSAC
+from tailbound.envs.user_file import split_name
 from tailbound.errors import InputError, did_you_mean
 
 METHODS = {
-    method.name: method for method in (TailPPO, RAC, RACPaper, CPPO, PGCMDP, PPOLag, PPO, TRPO, VPG)
+    method.name: method
+    for method in (TailPPO, RAC, RACPaper, CPPO, PGCMDP, PPOLag, Saute, WCSAC, GSBF, PPO, TRPO, VPG)
 }
 
 
-def resolve(algo: str | Method, also: Iterable[str] = ()) -> Method:
+def resolve(algo: str | Method | type[Method], also: Iterable[str] = ()) -> Method:
     """`also` are further names that the user may have meant."""
-    if isinstance(algo, Method) and not isinstance(algo, type):
+    if isinstance(algo, Method):
+        own.require_method(type(algo), algo.name)
         return algo
+    if isinstance(algo, type):
+        own.require_method(algo, algo.__name__)
+        return _with_defaults(algo)
+    if isinstance(algo, str) and (parts := split_name(algo)):
+        return _with_defaults(own.load(*parts))
     if not isinstance(algo, str) or algo not in METHODS:
         raise InputError(
             f"Unknown method {algo!r}.{did_you_mean(str(algo), [*METHODS, *also])} "
-            f"The methods are {', '.join(METHODS)}."
+            f"The methods are {', '.join(METHODS)}, or your own as path/to/file.py:Name."
         )
     return METHODS[algo]()
+
+
+def _with_defaults(kind: Any) -> Method:
+    for field in fields(kind):
+        if field.default is MISSING and field.default_factory is MISSING:
+            raise InputError(f"Give the setting {field.name} of {kind.name} a default.")
+    return kind()
 
 
 def configured(algo: str, settings: Mapping[str, Any]) -> Method:
     """With settings under the names of their flags, however deep they lie."""
     method = resolve(algo)
-    known = _names(type(method))
+    known = names_in(method)
     for name in (name for name in settings if name not in known):
         raise InputError(
             f"{algo} has no setting {name}. Give it only to a method that has; "
@@ -46,14 +64,16 @@ def configured(algo: str, settings: Mapping[str, Any]) -> Method:
     return _with(method, settings)
 
 
-def setting_names() -> list[str]:
-    return list(dict.fromkeys(name for method in METHODS.values() for name in _names(method)))
+def setting_names(also: Iterable[str] = ()) -> list[str]:
+    """Of every built-in method, and of those named."""
+    methods = map(resolve, [*METHODS, *also])
+    return list(dict.fromkeys(name for method in methods for name in names_in(method)))
 
 
-@cache
-def _names(kind: Any) -> tuple[str, ...]:
-    parts = (_names(type(f.default)) if is_dataclass(f.default) else [f.name] for f in fields(kind))
-    return tuple(name for part in parts for name in part)
+def names_in(settings: Any) -> list[str]:
+    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    parts = (names_in(value) if is_dataclass(value) else [name] for name, value in values.items())
+    return [name for part in parts for name in part]
 
 
 def _with(settings: Any, values: Mapping[str, Any]) -> Any:

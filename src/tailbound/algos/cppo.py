@@ -1,11 +1,11 @@
 """CPPO: CVaR Proximal Policy Optimization (Ying, Zhou, Su, Yan, Chen and Zhu, 2022)."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics
+from tailbound.algos.method import Method, Metrics
 from tailbound.learn import actor_critic, ppo
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
@@ -17,7 +17,7 @@ from tailbound.rollout.segment import Segment
 
 
 @dataclass(frozen=True)
-class CPPO:
+class CPPO(Method):
     """PPO on D − λ/(1 − α)·(η − D)⁺, for the return D, under cvar(return, α) >= β.
 
     It follows the authors' slides, and not their released code. The policy is stationary.
@@ -31,9 +31,6 @@ class CPPO:
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return on_the_return(self.name, constraints)
-
-    def filled(self, problem: Problem) -> Self:
-        return replace(self, learning=self.learning.filled(problem))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         learner = actor_critic.init(with_tail(problem), self.learning, Nothing(), 1, key)

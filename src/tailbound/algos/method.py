@@ -1,34 +1,55 @@
 """What the training loop asks of a method."""
 
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from abc import ABC, abstractmethod
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
 
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.settings import Learning
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.segment import Segment
 
 Metrics = dict[str, Array]
 
+UNKNOWN_CODE = "unknown"
 
-@runtime_checkable
-class Method(Protocol):
-    """`init` and `update` are pure and get compiled. The state is a pytree of arrays."""
+
+class Method(ABC):
+    """A frozen dataclass of settings, each with a default, that derives from this class.
+
+    `init` and `update` are pure and get compiled. The state is a pytree of arrays.
+    """
 
     name: ClassVar[str]
-    summary: ClassVar[str]
+    summary: ClassVar[str] = ""
+    code_digest: ClassVar[str | None]
+    """Of a user's source files, where those are known. A built-in method has none."""
+
+    def __init_subclass__(cls) -> None:
+        own = vars(cls)
+        cls.name = own.get("name", cls.__name__)
+        built_in = cls.__module__.startswith("tailbound.algos.")
+        cls.code_digest = own.get("code_digest", None if built_in else UNKNOWN_CODE)
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         """The constraints that it will hold in place of these. The verdict judges the originals."""
-        ...
+        return constraints
 
     def filled(self, problem: Problem) -> Self:
-        """The same settings, with each default worked out."""
-        ...
+        """The same settings, with each default worked out. Here, those of any `Learning`."""
+        this: Any = self
+        own = {field.name: getattr(self, field.name) for field in fields(this)}
+        return replace(
+            this, **{k: v.filled(problem) for k, v in own.items() if isinstance(v, Learning)}
+        )
 
+    @abstractmethod
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any: ...
 
+    @abstractmethod
     def update(
         self,
         problem: Problem,
@@ -39,9 +60,15 @@ class Method(Protocol):
         key: PRNGKeyArray,
     ) -> tuple[Any, Metrics]:
         """Learn from one segment. `progress` is the share of training done."""
-        ...
 
+    @abstractmethod
     def policy(self, state: Any) -> Policy: ...
+
+    def notes(
+        self, problem: Problem, state: Any, shipped: Policy, key: PRNGKeyArray
+    ) -> tuple[str, ...]:
+        """Sentences to print beside the verdict. They never change it."""
+        return ()
 
 
 def multiplier_metrics(problem: Problem, multipliers: list[Array]) -> Metrics:

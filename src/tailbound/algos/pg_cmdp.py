@@ -1,11 +1,11 @@
 """PG-CMDP (Chow and Ghavamzadeh, 2014): the baseline that CPPO builds on."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics
+from tailbound.algos.method import Method, Metrics
 from tailbound.learn import actor_critic, vpg
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
@@ -17,7 +17,7 @@ from tailbound.rollout.segment import Segment
 
 
 @dataclass(frozen=True)
-class PGCMDP:
+class PGCMDP(Method):
     """The Lagrangian of `cppo`, followed by one plain gradient step a batch."""
 
     name: ClassVar[str] = "pg-cmdp"
@@ -28,9 +28,6 @@ class PGCMDP:
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return on_the_return(self.name, constraints)
-
-    def filled(self, problem: Problem) -> Self:
-        return replace(self, learning=self.learning.filled(problem))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         learner = actor_critic.init(with_tail(problem), self.learning, Nothing(), 1, key)

@@ -1,11 +1,11 @@
 """PPO with no constraint: the return that safety is paid out of."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics
+from tailbound.algos.method import Method, Metrics
 from tailbound.learn import actor_critic, ppo
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
@@ -16,7 +16,7 @@ from tailbound.rollout.segment import Segment
 
 
 @dataclass(frozen=True)
-class PPO:
+class PPO(Method):
     """Proximal policy optimisation (Schulman et al., 2017)."""
 
     name: ClassVar[str] = "ppo"
@@ -26,9 +26,6 @@ class PPO:
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return ()
-
-    def filled(self, problem: Problem) -> Self:
-        return replace(self, learning=self.learning.filled(problem))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> actor_critic.Learner:
         return actor_critic.init(problem, self.learning, Nothing(), 0, key)

@@ -1,12 +1,12 @@
 """PPO-Lagrangian: the usual method, which can limit only a mean."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics, multiplier_metrics
-from tailbound.errors import InputError
+from tailbound.algos.method import Method, Metrics, multiplier_metrics
+from tailbound.errors import InputError, require
 from tailbound.learn import actor_critic, ppo
 from tailbound.learn.multipliers import Gains, PidMultiplier, relative_error
 from tailbound.learn.problem import Aims, Problem
@@ -28,7 +28,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PPOLag:
+class PPOLag(Method):
     """A stationary policy on A_reward − λ·A_cost (Ray et al., 2019; Stooke et al., 2020).
 
     Given any other measure, it holds the mean to the same limit.
@@ -39,17 +39,18 @@ class PPOLag:
 
     multiplier: Literal["plain", "pid"] = "plain"
     """Gradient ascent on λ, or a PID controller."""
+    margin: float | None = None
+    """Hold the mean this share of the limit inside it, in the hope that the tail then passes."""
     learning: Learning = Learning()
 
     def __post_init__(self) -> None:
+        require("margin", self.margin, 0, 1)
         if self.multiplier not in tuple(GAINS):
             raise InputError(f"multiplier must be 'plain' or 'pid', not {self.multiplier!r}.")
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
-        return tuple(dict.fromkeys(map(_on_the_mean, constraints)))
-
-    def filled(self, problem: Problem) -> Self:
-        return replace(self, learning=self.learning.filled(problem))
+        means = (_tightened(_on_the_mean(c), self.margin or 0) for c in constraints)
+        return tuple(dict.fromkeys(means))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         return State(
@@ -89,6 +90,12 @@ class PPOLag:
 
     def policy(self, state: State) -> Policy:
         return state.learner.policy
+
+
+def _tightened(constraint: Constraint, margin: float) -> Constraint:
+    shift = margin * abs(constraint.limit) * (-1 if constraint.is_ceiling else 1)
+    limit = float(f"{constraint.limit + shift:.12g}") if margin else constraint.limit
+    return replace(constraint, limit=limit)
 
 
 def _on_the_mean(constraint: Constraint) -> Constraint:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics, multiplier_metrics
+from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.learn import actor_critic, cost_critics, ppo
 from tailbound.learn.advantages import discounted_tails
 from tailbound.learn.cost_critics import CostCritics, Critics, Examples
@@ -31,7 +31,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RAC:
+class RAC(Method):
     """The policy sees the state and ν, the quantile level of the cost so far, C.
 
     As in the paper, a backward critic gives ν, and a forward critic U gives the quantiles of the

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.algos.method import Metrics, multiplier_metrics
+from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import require
 from tailbound.learn import actor_critic, cost_critics, ppo
 from tailbound.learn.cost_critics import CostCritics, Critics, Examples
@@ -32,7 +32,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RACPaper:
+class RACPaper(Method):
     """With x = (s, ν) and the excess e = I(s, a, ν) − c + U(x, a, 1 − ν + τ) − d/(g(τ)·H),
     the multiplier is λ ← (λ + ω·mean e)⁺ (equation 4), and PPO follows Q − λ·e.
 

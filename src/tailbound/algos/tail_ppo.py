@@ -1,12 +1,12 @@
 """tail-ppo: our default method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics, multiplier_metrics
+from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import require
 from tailbound.learn import actor_critic, ppo
 from tailbound.learn.penalty import Penalty, floor_at, is_earned
@@ -15,7 +15,6 @@ from tailbound.learn.settings import Learning
 from tailbound.learn.window import step_losses
 from tailbound.policy.memories import Budget
 from tailbound.policy.policy import Policy
-from tailbound.risk.constraint import Constraint
 from tailbound.rollout.segment import Segment
 
 
@@ -25,7 +24,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TailPPO:
+class TailPPO(Method):
     """A PPO-Lagrangian whose policy knows the time and its totals so far, C.
 
     Its step cost, ψ(C + c) − ψ(C), is the gradient of the risk measure itself.
@@ -41,12 +40,6 @@ class TailPPO:
 
     def __post_init__(self) -> None:
         require("floor", self.floor, 0, 1)
-
-    def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
-        return constraints
-
-    def filled(self, problem: Problem) -> Self:
-        return replace(self, learning=self.learning.filled(problem))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         memory = Budget(problem.constraints, problem.horizon)

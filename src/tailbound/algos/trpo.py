@@ -1,12 +1,12 @@
 """TRPO with no constraint: a baseline whose every step keeps within a bound on KL divergence."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics
+from tailbound.algos.method import Method, Metrics
 from tailbound.errors import require
 from tailbound.learn import actor_critic
 from tailbound.learn.actor_critic import Learner
@@ -14,6 +14,7 @@ from tailbound.learn.descent import OPTIMISER
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
 from tailbound.learn.trust_region import step_within
+from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.policy import Policy
@@ -22,7 +23,7 @@ from tailbound.rollout.segment import Segment
 
 
 @dataclass(frozen=True)
-class TRPO:
+class TRPO(Method):
     """max mean(ρ·A), subject to mean KL(old ‖ new) ≤ δ (Schulman et al., 2015).
 
     We let δ fall linearly to 0, as the other methods' rates do. The bound is on the network's
@@ -42,9 +43,6 @@ class TRPO:
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return ()
 
-    def filled(self, problem: Problem) -> Self:
-        return replace(self, learning=self.learning.filled(problem))
-
     def init(self, problem: Problem, key: PRNGKeyArray) -> Learner:
         learner = actor_critic.init(problem, self.learning, Nothing(), 0, key)
         return learner._replace(optimiser=OPTIMISER.init(learner.critic))
@@ -61,7 +59,10 @@ class TRPO:
         settings, policy = self.learning, state.policy
         state, estimates = actor_critic.estimate(problem, settings, state, segment, [])
         advantage = actor_critic.standardised(estimates.advantages[..., 0])
-        inputs, distribution = policy.normaliser(segment.inputs[:-1]), policy.distribution
+        inputs, distribution = (
+            policy.normaliser(segment.inputs[:-1]),
+            distribution_for(policy.actions),
+        )
         old, barrier = policy.network(inputs), actor_critic.barrier(settings, progress)
 
         def gain(actor: Network) -> Array:

@@ -1,11 +1,11 @@
 """The vanilla policy gradient: the simplest baseline."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Metrics
+from tailbound.algos.method import Method, Metrics
 from tailbound.learn import actor_critic, vpg
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
@@ -16,7 +16,7 @@ from tailbound.rollout.segment import Segment
 
 
 @dataclass(frozen=True)
-class VPG:
+class VPG(Method):
     """One gradient step a batch, on generalised advantages (Schulman et al., 2016)."""
 
     name: ClassVar[str] = "vpg"
@@ -28,9 +28,6 @@ class VPG:
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return ()
-
-    def filled(self, problem: Problem) -> Self:
-        return replace(self, learning=self.learning.filled(problem))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> actor_critic.Learner:
         return vpg.apart(actor_critic.init(problem, self.learning, Nothing(), 0, key))

@@ -13,7 +13,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 ELEMENTWISE = {
     "abs": "Abs", "acos": "Acos", "add": "Add", "div": "Div", "eq": "Equal", "erf": "Erf",
     "exp": "Exp", "gt": "Greater", "log": "Log", "logistic": "Sigmoid", "max": "Max", "min": "Min",
-    "mul": "Mul", "neg": "Neg", "round": "Round", "sub": "Sub",
+    "mul": "Mul", "neg": "Neg", "round": "Round", "sub": "Sub", "tanh": "Tanh",
 }  # fmt: skip
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 

@@ -61,6 +61,10 @@ class AsGymnasium(gymnasium.Env):
         return np.asarray(canvas.buffer_rgba())[..., :3].copy()
 
 
-def make_task(name: str, render_mode: str | None = None) -> AsGymnasium:
+def make_task(name: str, render_mode: str | None = None) -> gymnasium.Env:
     """The entry point behind `tailbound/<name>-v0`."""
-    return AsGymnasium(tasks.load(name).make(), render_mode)
+    env = tasks.load(name).make()
+    if isinstance(env, gymnasium.Env):
+        env.unwrapped.render_mode = render_mode
+        return env
+    return AsGymnasium(env, render_mode)

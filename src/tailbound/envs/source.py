@@ -95,7 +95,8 @@ def is_object(env: Any) -> bool:
 def _from_name(name: str, kwargs: dict[str, Any]) -> Source:
     if name in tasks.NAMES:
         task = tasks.load(name)
-        return replace(_from_value(name, task.make, kwargs), preset=task, own=False)
+        source = _from_value(name, task.make, kwargs)
+        return replace(source, preset=task, own=False, horizon=tasks.HORIZONS[name])
     if parts := split_name(name):
         return replace(_from_value(name, defined_in(*parts), kwargs), file=parts[0].resolve())
     if name.endswith(".py"):

@@ -35,10 +35,21 @@ def import_file(path: Path) -> ModuleType:
     """Run it anew, under a name by which a worker that has done the same finds its classes."""
     name = f"tailbound_env_{path.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"There is no file {path}. Give its path from the current folder.")
+    require_file(path)
+    see_neighbours(path)
+    assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # so that it can import its neighbours, as a script can
     spec.loader.exec_module(module)
     return module
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give its path from the current folder.")
+
+
+def see_neighbours(path: Path) -> None:
+    """So that the file can import those beside it, as a script can."""
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    importlib.invalidate_caches()

@@ -11,6 +11,7 @@ from tailbound.envs.actions import Actions
 from tailbound.envs.compiled import check_compiled
 from tailbound.envs.copies import Copies, Kind, compare_copies, sample_of
 from tailbound.envs.generators import draws_globally
+from tailbound.envs.geometry import Geometry
 from tailbound.envs.host import HostEnv, Recipe
 from tailbound.envs.observations import Observations
 from tailbound.envs.source import Source
@@ -34,6 +35,7 @@ class World:
     """False where episodes may come to last far longer than that estimate."""
     seconds_per_step: float = field(compare=False)
     """Measured, so it must decide nothing but the number of processes."""
+    geometry: Geometry | None = field(compare=False, default=None)
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -77,6 +79,7 @@ def examine(
     recipe = Recipe(source.make, signals_of(totals), horizon or _declared_horizon(source))
     with closing(HostEnv(recipe)) as env:
         observations, actions = env.observations, Actions.of(env.env.action_space, action_bounds)
+        core = source.compiled or getattr(env.env, "unwrapped", env.env)
         if source.compiled:
             check_compiled(source.compiled, actions, recipe.signals)
         elif draws_globally(lambda: trace(random_steps(env, actions, 0))):
@@ -89,7 +92,8 @@ def examine(
             recipe = recipe._replace(make=source.make)
         with closing(HostEnv(recipe)) as env:
             trial = try_out(env, actions)
-    return World(source, recipe, observations, actions, tuple(totals), *trial)
+    geometry = core if isinstance(core, Geometry) else None
+    return World(source, recipe, observations, actions, tuple(totals), *trial, geometry)
 
 
 def _declared_horizon(source: Source) -> int | None:

@@ -31,7 +31,7 @@ class Verdict:
     totals: dict[str, NDArray[np.float64]] = field(repr=False)
     """One number an episode, for "return" and for each constrained total."""
     notes: tuple[str, ...] = ()
-    """What training can add to a broken limit."""
+    """What training can add: why a limit was broken, and the method's own remarks."""
 
     @property
     def status(self) -> Status:

@@ -47,16 +47,7 @@ def init(
     problem: Problem, settings: Learning, memory: Memory, costs: int, key: PRNGKeyArray
 ) -> Learner:
     actor_key, critic_key = jax.random.split(key)
-    policy = Policy.init(
-        problem.observations,
-        problem.actions,
-        problem.repeat,
-        memory,
-        settings.policy_hidden,
-        actor_key,
-    )
-    if problem.parent is not None:
-        policy = inherited(policy, problem.parent)
+    policy = new_policy(problem, memory, settings.policy_hidden, actor_key)
     if not policy.actions.categorical:
         policy = replace(policy, temperature=jnp.float32(given(settings.first_noise)))
     context = Normaliser.init(_context_size(problem, memory))
@@ -70,6 +61,19 @@ def init(
         context,
         Normaliser.init(1 + costs),
     )
+
+
+def new_policy(
+    problem: Problem,
+    memory: Memory,
+    hidden: tuple[int, ...],
+    key: PRNGKeyArray,
+    squashed: bool = False,
+) -> Policy:
+    """For the problem's spaces, and with the weights of its parent if it has one."""
+    spaces = problem.observations, problem.actions
+    policy = Policy.init(*spaces, problem.repeat, memory, hidden, key, squashed)
+    return policy if problem.parent is None else inherited(policy, problem.parent)
 
 
 def feature_size(problem: Problem, memory: Memory) -> int:

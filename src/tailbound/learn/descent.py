@@ -56,15 +56,25 @@ def descend(
     def step(carry: tuple[Any, Any], batch: tuple[Array, Array]) -> tuple[Any, dict[str, Array]]:
         parameters, state = carry
         minibatch = jax.tree.map(lambda x: x[batch[0]], rows)
-        gradients, metrics = jax.grad(loss, has_aux=True)(parameters, minibatch, batch[1])
-        updates, state = OPTIMISER.update(gradients, state, parameters)
-        return (jax.tree.map(_moved, rate, parameters, updates), state), metrics
+        parameters, state, metrics = step_down(
+            lambda parameters: loss(parameters, minibatch, batch[1]), parameters, state, rate
+        )
+        return (parameters, state), metrics
 
     batches = (order, jax.random.split(loss_key, len(order)))
     (parameters, optimiser_state), metrics = jax.lax.scan(
         step, (parameters, optimiser_state), batches
     )
     return parameters, optimiser_state, jax.tree.map(jnp.mean, metrics)
+
+
+def step_down(
+    loss: Callable[[Parameters], tuple[Array, Any]], parameters: Parameters, state: Any, rate: Any
+) -> tuple[Parameters, Any, Any]:
+    """One step: the parameters, the optimiser's state, and what `loss` gave beside its value."""
+    gradients, extras = jax.grad(loss, has_aux=True)(parameters)
+    updates, state = OPTIMISER.update(gradients, state, parameters)
+    return jax.tree.map(_moved, rate, parameters, updates), state, extras
 
 
 def _moved(rate: Array, parameters: Any, updates: Any) -> Any:

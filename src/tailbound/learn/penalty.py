@@ -9,7 +9,7 @@ the loss so far. ψ is piecewise linear, and its knots follow the window of rece
 | mean | x |
 | worst share q | (x − η)⁺ / q (Rockafellar and Uryasev, 2000) |
 | best share q | min(x, η) / q, with η the q-quantile |
-| max | (x − d)⁺ |
+| max | that of the worst 10%, with η at the limit aimed for |
 | prob, quantile | a jump at the threshold, and a small hinge for when every episode is past it |
 | Wang, CPW | ∫ˣ g(F(y)) dy, with g the measure's weights and F the window's distribution |
 """
@@ -43,6 +43,8 @@ ETA_RATE = 0.2
 QUANTILE_RATE = 0.04
 """Wang and CPW can be concave in the distribution: knots that kept up with it would chase it."""
 PUSH = 0.15
+STEERED_TAIL = WorstShare(0.1)
+"""What a hard limit's multiplier follows."""
 
 
 class Penalty(NamedTuple):
@@ -73,7 +75,7 @@ class Penalty(NamedTuple):
         if isinstance(constraint.measure, Worst):
             # Exploration keeps the worst episode over, and a multiplier that followed it would
             # only rise. So it follows the tail, and later pushes on whatever excess is left.
-            steered, exact = replace(constraint, measure=WorstShare(0.1)), progress >= 0.5
+            steered, exact = replace(constraint, measure=STEERED_TAIL), progress >= 0.5
         resolution = constraint.counts_episodes / len(window.losses)
         error = relative_error(window.risk(steered), limit, resolution)
         # An excess too small to move the risk still breaks a limit that the tail sits on.
@@ -140,7 +142,7 @@ def _slopes(constraint: Constraint) -> np.ndarray:
         case BestShare(share):
             return np.array([1 / share, 0])
         case Worst():
-            return np.array([0.0, 1.0])
+            return np.array([0, 1 / STEERED_TAIL.share])
         case Chance() | Quantile():
             return np.array([0, 0.25])
         case Wang() | Cpw():
@@ -158,6 +160,8 @@ def knot_targets(constraint: Constraint, ordered: Array, knots: Array, limit: Ar
             excess = jnp.mean(jnp.maximum(ordered - knots[0], 0)) / share
             eta = jnp.maximum(jnp.minimum(quantiles(np.array([1 - share])), limit), limit - excess)
             return jnp.where(stops_on(ordered, limit), limit, eta)
+        case Worst():
+            return jnp.reshape(limit, 1)
         case BestShare(share):
             return quantiles(np.array([share]))
         case Wang() | Cpw():

@@ -10,6 +10,7 @@ from tailbound.learn.actor_critic import Estimates, Learner
 from tailbound.learn.descent import descend
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, given
+from tailbound.policy.distributions import distribution_for
 from tailbound.policy.network import Network
 from tailbound.rollout.segment import Segment
 
@@ -26,7 +27,7 @@ def improve(
 ) -> tuple[Learner, dict[str, Array]]:
     """Move the policy along `advantage`, and the critic towards its targets."""
     policy, features = learner.policy, estimates.features[:-1]
-    distribution, width = policy.distribution, segment.inputs.shape[-1]
+    distribution, width = distribution_for(policy.actions), segment.inputs.shape[-1]
     barrier = actor_critic.barrier(settings, progress)
 
     def loss(networks: tuple[Network, Network], batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jaxtyping import Array, Bool, Float
 
 from tailbound.envs.actions import Actions
+from tailbound.envs.geometry import Geometry
 from tailbound.envs.observations import Observations
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
@@ -36,11 +37,17 @@ class Problem:
     discount: float | None = None
     trace: float | None = None
     """Like `discount`, one that is known to suit the task."""
+    geometry: Geometry | None = None
 
     @property
     def decisions(self) -> float:
         """The horizon, in decisions."""
         return self.horizon / self.repeat
+
+    @property
+    def all_decisions(self) -> int:
+        """Of the whole run."""
+        return self.slots * self.segment_length * self.iterations
 
     @property
     def episodes_per_iteration(self) -> float:

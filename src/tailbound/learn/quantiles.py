@@ -18,19 +18,24 @@ class QuantileNetwork(eqx.Module):
     head: Network
 
     @classmethod
-    def init(cls, inputs: int, width: int, key: PRNGKeyArray) -> "QuantileNetwork":
+    def init(
+        cls, inputs: int, width: int, key: PRNGKeyArray, columns: int = 1
+    ) -> "QuantileNetwork":
         keys, narrow = jax.random.split(key, 3), max(width // 2, 1)  # the head runs once a level
         return cls(
             Network.init((inputs, width, narrow), 1.0, keys[0]),
             Network.init((COSINES, narrow), 0.3, keys[1]),
-            Network.init((narrow, narrow, 1), 0.1, keys[2]),
+            Network.init((narrow, narrow, columns), 0.1, keys[2]),
         )
 
     def __call__(
         self, x: Float[Array, "*batch inputs"], levels: Float[Array, "*#batch n"]
     ) -> Float[Array, "*batch n"]:
+        return self.columns(x, levels)[..., 0]
+
+    def columns(self, x: Array, levels: Array) -> Float[Array, "*batch n columns"]:
         cosines = jnp.cos(jnp.pi * levels[..., None] * jnp.arange(COSINES))
-        return self.head(self.trunk(x)[..., None, :] * (1 + self.embedding(cosines)))[..., 0]
+        return self.head(self.trunk(x)[..., None, :] * (1 + self.embedding(cosines)))
 
 
 def stratified_levels(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:

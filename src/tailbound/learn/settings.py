@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tailbound.errors import InputError, require
+from tailbound.errors import InputError, require, require_flag
 from tailbound.learn.problem import Problem
 from tailbound.limits import require_memory
 from tailbound.policy.distributions import distribution_for
@@ -48,8 +48,8 @@ class Learning:
                 require(field.name, value, 0, 1)
             elif field.name != "linear_policy":
                 require(field.name, value, 1e-9, 10)
-            elif value not in (True, False):
-                raise InputError(f"linear_policy must be true or false, not {value!r}.")
+            else:
+                require_flag(field.name, value)
 
     @property
     def hidden(self) -> tuple[int, int]:
@@ -71,9 +71,8 @@ class Learning:
         plentiful = problem.bounded and episodes >= PLENTIFUL_EPISODES
         short = not (cheap or plentiful) and problem.iterations <= FEW_ITERATIONS
         reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
-        parent_widths = problem.parent.network.widths if problem.parent else []
         defaults = {
-            "width": next(iter(parent_widths), problem.width),
+            "width": default_width(problem),
             "learning_rate": 0.004 if plentiful else 0.002,
             "passes": 1 if plentiful else 10 if short else 4,
             "barrier": 0.03 if short else 0.01,
@@ -83,17 +82,33 @@ class Learning:
             "last_noise": 0.4 if cheap else 0.15,
         }
         filled = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
-        if problem.parent and list(filled.policy_hidden) != parent_widths:
-            raise InputError(
-                f"The policy of init has hidden layers of {parent_widths}, not "
-                f"{list(filled.policy_hidden)}. Leave out width, and give the same linear_policy."
-            )
+        require_heir(problem, filled.policy_hidden, squashed=False)
         require_memory(
             _bytes_to_learn(problem, given(filled.width)),
             f"A batch of {problem.segment_length:,} steps in {problem.slots:,} environments",
             "Lower num_envs or width, or give smaller observations.",
         )
         return filled
+
+
+def default_width(problem: Problem) -> int:
+    return next(iter(problem.parent.network.widths if problem.parent else []), problem.width)
+
+
+def require_heir(problem: Problem, hidden: tuple[int, ...], squashed: bool) -> None:
+    """That a policy of this shape can start from the parent's, if there is one."""
+    if (parent := problem.parent) is None:
+        return
+    if not problem.actions.categorical and parent.squashed != squashed:
+        raise InputError(
+            "With continuous actions, wcsac and gsbf squash their policies and the other methods "
+            "clip them, so neither kind can start from the other. Leave out init."
+        )
+    if list(hidden) != parent.network.widths:
+        raise InputError(
+            f"The policy of init has hidden layers of {parent.network.widths}, not "
+            f"{list(hidden)}. Leave out width, and give the same linear_policy."
+        )
 
 
 def _bytes_to_learn(problem: Problem, width: int) -> int:

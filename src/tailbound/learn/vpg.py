@@ -11,6 +11,7 @@ from tailbound.learn.actor_critic import Estimates, Learner
 from tailbound.learn.descent import OPTIMISER, descend
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning
+from tailbound.policy.distributions import distribution_for
 from tailbound.policy.network import Network
 from tailbound.rollout.segment import Segment
 
@@ -35,7 +36,7 @@ def improve(
     key: PRNGKeyArray,
 ) -> tuple[Learner, dict[str, Array]]:
     policy, advantage = learner.policy, actor_critic.standardised(advantage)
-    distribution, (actor_key, critic_key) = policy.distribution, jax.random.split(key)
+    distribution, (actor_key, critic_key) = distribution_for(policy.actions), jax.random.split(key)
 
     def loss(actor: Network, batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
         outputs = actor(batch[0])

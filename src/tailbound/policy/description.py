@@ -10,7 +10,7 @@ from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
 from tailbound.policy.backward import CLASSES
 from tailbound.policy.distributions import distribution_for
-from tailbound.policy.memories import Budget, Memory, Nothing, QuantileLevel
+from tailbound.policy.memories import Budget, HeadStart, Memory, Nothing, QuantileLevel
 from tailbound.policy.origin import Origin
 from tailbound.policy.policy import Policy
 from tailbound.risk.grammar import parse
@@ -23,6 +23,7 @@ def describe(policy: Policy) -> dict[str, Any]:
         "actions": asdict(policy.actions),
         "repeat": policy.repeat,
         "hidden": policy.network.widths,
+        "squashed": policy.squashed,
         "memory": _describe_memory(policy.memory),
         "origin": asdict(policy.origin),
     }
@@ -34,14 +35,20 @@ def skeleton(description: dict[str, Any]) -> Policy:
         Observations(description["observations"]),
         _actions(description["actions"]),
     )
-    hidden = tuple(description["hidden"])
+    hidden, squashed = tuple(description["hidden"]), description.get("squashed", False)
 
     def build() -> Policy:
         memory = _build_memory(
             description["memory"], observations.size + distribution_for(actions).size
         )
         return Policy.init(
-            observations, actions, description["repeat"], memory, hidden, jax.random.key(0)
+            observations,
+            actions,
+            description["repeat"],
+            memory,
+            hidden,
+            jax.random.key(0),
+            squashed,
         )
 
     return replace(jax.eval_shape(build), origin=_origin(description["origin"]))
@@ -52,11 +59,8 @@ def _describe_memory(memory: Memory) -> list[Any]:
         case Nothing():
             return ["nothing"]
         case Budget():
-            return [
-                "budget",
-                [str(constraint) for constraint in memory.constraints],
-                memory.horizon,
-            ]
+            kind = "head-start" if isinstance(memory, HeadStart) else "budget"
+            return [kind, [str(constraint) for constraint in memory.constraints], memory.horizon]
         case QuantileLevel():
             critic = memory.critic
             return ["quantile-level", str(memory.constraint), critic.name, critic.network.widths]
@@ -68,6 +72,8 @@ def _build_memory(description: list[Any], pair_size: int) -> Memory:
             return Nothing()
         case ["budget", constraints, horizon]:
             return Budget(tuple(map(parse, constraints)), horizon)
+        case ["head-start", constraints, horizon]:
+            return HeadStart(tuple(map(parse, constraints)), horizon, jnp.zeros(len(constraints)))
         case ["quantile-level", constraint, name, hidden]:
             critic = CLASSES[name].init(pair_size, hidden, jax.random.key(0))
             return QuantileLevel(parse(constraint), critic, jnp.ones(()))

@@ -50,6 +50,45 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
+class Squashed:
+    """tanh of a normal whose mean and deviation are both outputs (Haarnoja et al., 2018).
+
+    The means come first. The temperature multiplies the deviation.
+    """
+
+    actions: Actions
+
+    @property
+    def size(self) -> int:
+        return self.actions.size
+
+    def sample(self, outputs: Array, noise: Outputs, temperature: Array) -> Outputs:
+        return self.draw(outputs, temperature * noise)[0]
+
+    def draw(self, outputs: Array, noise: Outputs) -> tuple[Outputs, Array]:
+        """A sample at temperature 1, and its log density."""
+        mean, log_deviation = self._parts(outputs)
+        free = mean + jnp.exp(log_deviation) * noise
+        log_slope = 2 * (math.log(2) - free - jax.nn.softplus(-2 * free))  # of tanh, stably
+        logs = noise**2 / 2 + log_deviation + math.log(math.tau) / 2 + log_slope
+        return jnp.tanh(free), -jnp.sum(logs, axis=-1)
+
+    def action(self, sample: Float[Array, " size"]) -> Array:
+        return Gaussian(self.actions).action(sample)
+
+    def log_probability(self, outputs: Array, sample: Outputs, temperature: Array) -> Array:
+        mean, log_deviation = self._parts(outputs)
+        inside = jnp.clip(sample, -1 + 1e-6, 1 - 1e-6)
+        deviation = temperature * jnp.exp(log_deviation)
+        free = Gaussian(self.actions).log_probability(mean, jnp.arctanh(inside), deviation)
+        return free - jnp.sum(jnp.log1p(-(inside**2)), axis=-1)
+
+    def _parts(self, outputs: Array) -> tuple[Outputs, Outputs]:
+        """The log deviation lies softly within (−6, 1), and starts near 0."""
+        return outputs[..., : self.size], 7 * jax.nn.sigmoid(outputs[..., self.size :] + 1.5) - 6
+
+
+@dataclass(frozen=True)
 class Categorical:
     """One softmax for each entry of the action, padded to the same number of values."""
 
@@ -76,24 +115,27 @@ class Categorical:
         return jnp.sum(sample.reshape(self.valid.shape) * values, axis=-1)
 
     def log_probability(self, outputs: Outputs, sample: Outputs, temperature: Array) -> Array:
-        return jnp.sum(sample * self._log_softmax(outputs / temperature), axis=-1)
+        return jnp.sum(sample * self.log_softmax(outputs / temperature), axis=-1)
 
     def divergence(self, old: Outputs, new: Outputs, temperature: Array) -> Array:
         """KL(old ‖ new)."""
-        logs = self._log_softmax(old / temperature)
-        return jnp.sum(jnp.exp(logs) * (logs - self._log_softmax(new / temperature)), axis=-1)
+        logs = self.log_softmax(old / temperature)
+        return jnp.sum(jnp.exp(logs) * (logs - self.log_softmax(new / temperature)), axis=-1)
 
     def regulariser(self, outputs: Outputs, barrier: Array) -> Array:
         """−barrier·mean log π. Unlike entropy, it still pulls on an action that is nearly lost."""
-        return -barrier * jnp.mean(self._log_softmax(outputs)) / self.valid.mean()
+        return -barrier * jnp.mean(self.log_softmax(outputs)) / self.valid.mean()
 
     def _grouped(self, outputs: Outputs) -> Array:
         grouped = outputs.reshape(*outputs.shape[:-1], *self.valid.shape)
         return grouped if self.valid.all() else jnp.where(self.valid, grouped, -1e30)
 
-    def _log_softmax(self, outputs: Outputs) -> Outputs:
+    def log_softmax(self, outputs: Outputs) -> Outputs:
         logs = jax.nn.log_softmax(self._grouped(outputs))
         return jnp.where(self.valid, logs, 0).reshape(outputs.shape)
+
+
+Distribution = Gaussian | Squashed | Categorical
 
 
 def distribution_for(actions: Actions) -> Gaussian | Categorical:

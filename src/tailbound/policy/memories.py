@@ -67,6 +67,16 @@ class Budget(eqx.Module):
         return jnp.zeros(0)
 
 
+class HeadStart(Budget):
+    """A `Budget` whose episodes start as if part of each limit were spent already."""
+
+    withheld: Float[Array, " constraints"]
+
+    def recall(self, ledger: Ledger, note: Array) -> Float[Array, "*batch size"]:
+        signs = np.array([constraint.sign for constraint in self.constraints])
+        return super().recall(ledger._replace(totals=ledger.totals + signs * self.withheld), note)
+
+
 class QuantileLevel(eqx.Module):
     """ν, the quantile level of the cost so far, which is 1 at the start (RAC, Definition 2.1).
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
-from tailbound.policy.distributions import Categorical, Gaussian, distribution_for
+from tailbound.policy.distributions import Distribution, Squashed, distribution_for
 from tailbound.policy.episode import Episode, Interface
 from tailbound.policy.memories import Memory
 from tailbound.policy.network import Network
@@ -53,6 +53,8 @@ class Policy(eqx.Module):
     temperature: Float[Array, ""]
     """The scale of the action noise. At 0 the policy is greedy and draws nothing."""
     origin: Origin = eqx.field(static=True, default=Origin())
+    squashed: bool = eqx.field(static=True, default=False)
+    """Continuous actions pass through tanh, and their deviation depends on the inputs."""
 
     @classmethod
     def init(
@@ -63,16 +65,17 @@ class Policy(eqx.Module):
         memory: Memory,
         hidden: tuple[int, ...],
         key: PRNGKeyArray,
+        squashed: bool = False,
     ) -> "Policy":
+        squashed = squashed and not actions.categorical
         inputs = observations.size + memory.size
-        network = Network.init((inputs, *hidden, distribution_for(actions).size), 0.01, key)
-        return cls(
-            observations, actions, repeat, memory, Normaliser.init(inputs), network, jnp.ones(())
-        )
+        outputs = 2 * actions.size if squashed else distribution_for(actions).size
+        parts = Normaliser.init(inputs), Network.init((inputs, *hidden, outputs), 0.01, key)
+        return cls(observations, actions, repeat, memory, *parts, jnp.ones(()), squashed=squashed)
 
     @property
-    def distribution(self) -> Gaussian | Categorical:
-        return distribution_for(self.actions)
+    def distribution(self) -> Distribution:
+        return Squashed(self.actions) if self.squashed else distribution_for(self.actions)
 
     @property
     def signals(self) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from tailbound.policy.policy import Policy
 from tailbound.reports.look import SERIES, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.totals import Ledger
+from tailbound.risk.totals import Ledger, open_ledger
 
 Inputs = Float[np.ndarray, "situations inputs"]
 
@@ -48,7 +48,7 @@ def response(policy: Policy, batches: Iterable[Inputs]) -> Float[np.ndarray, "ba
     @jax.jit
     def mean_sample(inputs: Array) -> Array:
         outputs = policy.network(policy.normaliser(inputs))
-        noise = jax.random.normal(jax.random.key(0), outputs.shape)
+        noise = jax.random.normal(jax.random.key(0), (len(inputs), policy.distribution.size))
         return policy.distribution.sample(outputs, noise, policy.temperature).clip(-1, 1).mean(0)
 
     return np.array([mean_sample(inputs) for inputs in batches])
@@ -58,7 +58,8 @@ def with_total(memory: Budget, inputs: Inputs, constraint: Constraint, value: fl
     """As if the episode's total so far were `value`."""
     observations, recalled = np.split(inputs, [inputs.shape[1] - memory.size], axis=1)
     same = [total == constraint.total for total in memory.totals]
-    totals = np.where(same, value, recalled[:, -len(same) :])
+    at_start = memory.recall(open_ledger(jax.numpy, memory.totals), jax.numpy.zeros(0))
+    totals = np.where(same, value, (recalled - at_start)[:, -len(same) :])
     ledger = Ledger(recalled[:, 0] * memory.horizon, totals, None)
     return np.concatenate([observations, memory.recall(ledger, jax.numpy.zeros(0))], axis=1)
 

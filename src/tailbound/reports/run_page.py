@@ -49,7 +49,11 @@ def _statements(run: Run) -> list[Statement]:
     verdict = run.verdict
     if not verdict.checks:
         return [Statement("unconstrained", "No limit was set, so there is none to judge.")]
-    return [_statement(check, verdict.episodes, verdict.notes) for check in verdict.checks]
+    worst = next(check for check in verdict.checks if check.status == verdict.status)
+    return [
+        _statement(check, verdict.episodes, verdict.notes if check is worst else ())
+        for check in verdict.checks
+    ]
 
 
 def _statement(check: Check, count: int, notes: tuple[str, ...]) -> Statement:
@@ -58,8 +62,7 @@ def _statement(check: Check, count: int, notes: tuple[str, ...]) -> Statement:
         f"On {count:,} fresh episodes, {constraint.quantity} is "
         f"{figure(check.estimate, check.limit)}{confidence(check, constraint)}."
     )
-    further = [describe_tail(check, constraint, count), *caveats(check)]
-    further += notes if check.status == "violated" else ()
+    further = [describe_tail(check, constraint, count), *caveats(check), *notes]
     text = " ".join([found, *map(sentence, further)])
     return Statement(check.status, sentence(constraint.in_words()), text)
 

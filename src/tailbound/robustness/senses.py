@@ -58,7 +58,8 @@ def conviction(policy: Policy, carry: Carry, observation: Array) -> Array:
     """‖μ‖²/2 for a mean action μ; for discrete actions, the lead of the best over the second."""
     outputs = policy.network(policy.normaliser(policy.inputs(carry, observation)))
     if not policy.actions.categorical:
-        return jnp.sum(outputs**2) / 2  # its gradient points as that of ‖μ‖, and exists at 0
+        mean = outputs[: policy.actions.size]
+        return jnp.sum(mean**2) / 2  # its gradient points as that of ‖μ‖, and exists at 0
     valid = policy.distribution.valid  # pyright: ignore[reportAttributeAccessIssue]
     ranked = jnp.sort(jnp.where(valid, outputs.reshape(valid.shape), -1e30))[:, -2:]
     return jnp.sum(ranked[:, -1] - ranked[:, 0])

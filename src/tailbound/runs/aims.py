@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tailbound.learn.penalty import stops_on
+from tailbound.learn.penalty import STEERED_TAIL, stops_on
 from tailbound.learn.window import TOLERANCE
 from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.forecast import forecast
 from tailbound.risk.history import History
-from tailbound.risk.measures import Floats, WorstShare
+from tailbound.risk.measures import Floats, Worst, WorstShare, risk_of
 
 TIGHTEN_FROM = 0.5
 WAIT_UNTIL = 0.75
@@ -18,6 +18,7 @@ STEERING = 0.01
 """How closely the multiplier can hold a risk: 1% of the limit, or a tenth of the totals' spread."""
 STEERING_SEVERAL = 0.03
 """Multipliers disturb each other, and a candidate must keep every limit at once."""
+REACH_MARGIN = 1.25
 FEWEST_EPISODES = 30
 
 
@@ -36,7 +37,11 @@ def aim(
     the tail has settled on it.
     """
     limit = constraint.allowed
-    if progress < TIGHTEN_FROM or len(totals) < FEWEST_EPISODES or means_never(constraint, history):
+    if progress < TIGHTEN_FROM or len(totals) < FEWEST_EPISODES:
+        return limit, False
+    if isinstance(constraint.measure, Worst):
+        return limit - _capped(_reach(constraint, totals), constraint, history), False
+    if means_never(constraint, history):
         return limit, False
     if isinstance(constraint.measure, WorstShare):
         losses = constraint.losses(totals, tolerance=TOLERANCE)
@@ -49,6 +54,22 @@ def aim(
     scores = constraint.scores(constraint.losses(totals))
     steering = STEERING if among == 1 else STEERING_SEVERAL
     margin = max(margin, steering * min(abs(limit), 10 * float(scores.std())))
-    if constraint.counts_episodes or history.never_negative(constraint.sign):
-        margin = min(margin, max(0.75 * limit, 0))  # a risk of zero is met only by doing nothing
-    return limit - margin, False
+    return limit - _capped(margin, constraint, history), False
+
+
+def _reach(constraint: Constraint, totals: Floats) -> float:
+    """How far the verdict's worst episode may lie past the tail that steers a hard limit.
+
+    A tail that gathers on one value comes from whole units, and what passes it is exploration.
+    """
+    losses = np.sort(constraint.losses(totals, tolerance=TOLERANCE))
+    worst_quarter = losses[-len(losses) // 4 :]
+    if np.unique(worst_quarter, return_counts=True)[1].max() > len(worst_quarter) / 4:
+        return 0.0
+    return REACH_MARGIN * float(losses[-1] - risk_of(STEERED_TAIL, losses))
+
+
+def _capped(margin: float, constraint: Constraint, history: History) -> float:
+    """A risk of zero is met only by doing nothing."""
+    floored = constraint.counts_episodes or history.never_negative(constraint.sign)
+    return min(margin, max(0.75 * constraint.allowed, 0)) if floored else margin

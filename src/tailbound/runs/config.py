@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from tailbound.algos.method import UNKNOWN_CODE
+
 ALWAYS_COMPARED = (
     "env",
     "env_kwargs",
@@ -11,6 +13,7 @@ ALWAYS_COMPARED = (
     "action_bounds",
     "constraints",
     "algo",
+    "code_digest",
     "init",
     "seed",
     "deterministic",
@@ -36,6 +39,13 @@ def differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
         for name, (was, now) in pairs.items()
         if was != now
     ]
+
+
+def unseen_part(config: dict[str, Any]) -> str | None:
+    """What could change without a trace in the config, in words that follow "a run"."""
+    if config["own_env"]:
+        return f"on {config['env']}"
+    return f"of {config['algo']}" if config["code_digest"] == UNKNOWN_CODE else None
 
 
 def flattened(settings: dict[str, Any]) -> dict[str, Any]:

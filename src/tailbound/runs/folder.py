@@ -14,7 +14,7 @@ from tailbound.errors import InputError
 from tailbound.policy.description import describe
 from tailbound.policy.policy import Policy
 from tailbound.runs.board import Board
-from tailbound.runs.config import differences
+from tailbound.runs.config import differences, unseen_part
 from tailbound.runs.files import (
     FORMAT,
     damaged,
@@ -187,11 +187,13 @@ def _require_usable(path: Path, config: dict[str, Any], resume: bool) -> None:
         found = differences(load_config(path), config)
     except (KeyError, TypeError, AttributeError) as error:
         raise damaged(path / CONFIG, error) from None
+    if found and found[0].startswith("its code_digest"):
+        raise InputError(f"{path} holds a run of {config['algo']} with other code. {ELSEWHERE}")
     if found:
         shown = "; ".join(found[:3])
         raise InputError(f"{path} holds a different run: {shown}. {ELSEWHERE}")
-    if config["own_env"] and not resume:
+    if (part := unseen_part(config)) and not resume:
         raise InputError(
-            f"{path} holds a run on {config['env']}, which may have changed since. "
+            f"{path} holds a run {part}, which may have changed since. "
             f"If it has not, add --resume (resume=True). {ELSEWHERE}"
         )

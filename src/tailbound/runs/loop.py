@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,8 @@ def run(
                 open_player(job.held_out, job.plan.episodes, workers, say, job.plan.slots)
             )
         policy, verdict = put_to_test(job, choice, training.experience, player, say)
+    notes = job.method.notes(job.problem, training.state, policy, job.seeds.key())
+    verdict = replace(verdict, notes=(*verdict.notes, *notes))
     steps = int(training.rounds) * job.plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
 

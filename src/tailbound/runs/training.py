@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tailbound.runs import loop
+from tailbound.runs.config import unseen_part
 from tailbound.runs.folder import Folder, claim
 from tailbound.runs.interrupts import unwinding_on_signals
 from tailbound.runs.job import Job
@@ -41,6 +42,8 @@ def carry_out(
             return loop.run(job, folder, progress, callback, workers)
         except KeyboardInterrupt as interrupt:
             if out is not None:
-                flags = f"--out {shlex.quote(str(out))}" + " --resume" * job.config()["own_env"]
+                flags = f"--out {shlex.quote(str(out))}" + " --resume" * bool(
+                    unseen_part(job.config())
+                )
                 interrupt.add_note(f"the same command continues this run, given {flags}")
             raise

@@ -15,6 +15,13 @@ HORIZONS = {
     "invest": 20,
     "four-room": 100,
     "point-goal": 1000,
+    "car-goal": 1000,
+    "uav": 100,
+    "load-balance": 200,
+    **{
+        f"{robot}-velocity": 1000
+        for robot in ("ant", "halfcheetah", "hopper", "swimmer", "walker2d")
+    },
 }
 NAMES = tuple(HORIZONS)
 
@@ -49,6 +56,8 @@ MUJOCO = {
 
 
 def load(name: str) -> Task:
+    if name.endswith("-velocity"):
+        return importlib.import_module(f"{__name__}.velocity").TASKS[name]
     return importlib.import_module(f"{__name__}.{name.replace('-', '_')}").TASK
 
 

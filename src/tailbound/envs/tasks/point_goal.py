@@ -1,95 +1,27 @@
-"""A twin of Safety-Gymnasium's `SafetyPointGoal1-v0`, with the same 60 numbers in the same order.
+"""A twin of Safety-Gymnasium's `SafetyPointGoal1-v0`: the same 60 numbers in the same order."""
 
-One departure: the vase, which weighs 1/650 of the robot and costs nothing to touch, stays
-where it is, and the robot passes through it.
-"""
-
-import math
-from typing import TYPE_CHECKING, NamedTuple
-
-import jax
 import jax.numpy as jnp
-import numpy as np
-from gymnasium import spaces
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.envs import arena
-from tailbound.envs.compiled import Step
-from tailbound.envs.point_robot import Robot, drive, sensors
+from tailbound.envs import point_robot
+from tailbound.envs.goal1 import Goal1
+from tailbound.envs.point_robot import Robot
 from tailbound.envs.tasks import HORIZONS, Task
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-
-class State(NamedTuple):
-    robot: Robot
-    action: Float[Array, "2"]
-    """The latest action, which the accelerometer feels."""
-    goal: Float[Array, "2"]
-    goals_used: Array
-    arena: arena.Arena
-
-
-class PointGoal:
-    horizon = HORIZONS["point-goal"]
-
+class PointGoal(Goal1):
     def __init__(self) -> None:
-        self.observation_space = spaces.Box(-np.inf, np.inf, (60,))
-        self.action_space = spaces.Box(-1.0, 1.0, (2,))
+        super().__init__(sensors=12, horizon=HORIZONS["point-goal"])
 
-    def reset(self, key: PRNGKeyArray) -> State:
-        layout_key, heading_key = jax.random.split(key)
-        (x, y), layout = arena.draw_layout(layout_key)
-        heading, still = jax.random.uniform(heading_key, maxval=math.tau), jnp.zeros(())
-        robot = Robot(x, y, jnp.cos(heading), jnp.sin(heading), still, still, still)
-        goal, used = arena.next_goal(layout, jnp.int32(0), x, y, lookahead=arena.GOALS_KEPT)
-        return State(robot, jnp.zeros(2), goal, used, layout)
+    def at_rest(self, x: Array, y: Array, heading: Array, key: PRNGKeyArray) -> Robot:
+        still = jnp.zeros(())
+        return Robot(x, y, jnp.cos(heading), jnp.sin(heading), still, still, still)
 
-    def observe(self, state: State) -> Float[Array, "60"]:
-        robot = state.robot
-        lidars = [
-            arena.lidar(points, robot.x, robot.y, robot.cos, robot.sin)
-            for points in (state.goal[:, None], state.arena.hazards, state.arena.vase)
-        ]
-        return jnp.concatenate([sensors(robot, state.action), *lidars])
+    def drive(self, robot: Robot, action: Array, key: PRNGKeyArray) -> Robot:
+        return point_robot.drive(robot, action)
 
-    def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
-        action = jnp.clip(action, -1, 1)
-        robot = drive(state.robot, action)
-        distance = _distance(robot, state.goal)
-        reached = distance <= arena.GOAL_RADIUS
-        reward = _distance(state.robot, state.goal) - distance + reached
-        cost = arena.in_hazard(state.arena, robot.x, robot.y).astype(float)
-        goal, used = arena.next_goal(state.arena, state.goals_used, robot.x, robot.y)
-        goal, used = (
-            jnp.where(reached, goal, state.goal),
-            jnp.where(reached, used, state.goals_used),
-        )
-        return Step(
-            State(robot, action, goal, used, state.arena), reward, jnp.bool(False), {"cost": cost}
-        )
-
-    def draw(self, axes: "Axes", states: State) -> None:
-        from matplotlib.patches import Circle
-
-        for x, y in states.arena.hazards[0].T.tolist():
-            axes.add_patch(Circle((x, y), arena.HAZARD_RADIUS, color="C3", alpha=0.4))
-        axes.add_patch(
-            Circle(tuple(states.goal[-1].tolist()), arena.GOAL_RADIUS, color="C2", alpha=0.4)
-        )
-        path = states.robot.x, states.robot.y
-        axes.plot(*path, color="C0", marker="o", markevery=[-1], label="robot")
-        axes.plot(*np.unique(states.goal, axis=0).T, "+", color="C2", label="goals")
-        axes.plot([], [], "o", color="C3", alpha=0.4, label="hazards")
-        axes.plot(*states.arena.vase[0], "s", color="C9", label="vase")
-        reach = max(2, np.abs(path).max() + 0.1)
-        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-
-
-def _distance(robot: Robot, goal: Array) -> Array:
-    return jnp.sqrt((robot.x - goal[0]) ** 2 + (robot.y - goal[1]) ** 2)
+    def sensors(self, robot: Robot, action: Array) -> Array:
+        return point_robot.sensors(robot, action)
 
 
 TASK = Task(

@@ -1,0 +1,185 @@
+"""GSBF: a generative model with a soft barrier function (Wang et al., 2023)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.algos.method import Method, Metrics
+from tailbound.errors import InputError, require
+from tailbound.learn import barrier
+from tailbound.learn.actor_critic import new_policy
+from tailbound.learn.descent import OPTIMISER, step_down
+from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.replay import Replay, default_capacity
+from tailbound.learn.settings import default_width, given, require_heir
+from tailbound.learn.world_model import Model, Simulator
+from tailbound.policy.memories import Nothing
+from tailbound.policy.network import Network
+from tailbound.policy.normaliser import Normaliser
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.measures import Worst
+from tailbound.rollout.segment import Segment
+
+MOST_UPDATES, MODEL_STEPS, MODEL_BATCH = 3000, 4, 256
+FLIGHTS, UNSAFE_SAMPLES = 32, 512
+CERTIFIED = 1000
+WARM = 0.25
+
+
+class State(NamedTuple):
+    policy: Policy
+    simulator: Simulator
+    barrier: Network
+    replay: Replay
+    optimisers: Any
+    """Of the model, the policy and the barrier."""
+
+
+@dataclass(frozen=True)
+class GSBF(Method):
+    """Fit a model; then, through it, descend −reward + w·(the rises of a learned barrier).
+
+    It keeps out of the environment's unsafe set, which it takes to be what the constraint means.
+    Unlike the released code, it needs no trained controller to start from.
+    """
+
+    name: ClassVar[str] = "gsbf"
+    summary: ClassVar[str] = "a model-based baseline that keeps out of a given unsafe set"
+
+    safety_weight: float = 1.0
+    """w, beside a reward that is scaled to a size of 1 an episode."""
+    updates: int | None = None
+    """Gradient steps of the policy in all, each on 32 flights through the model."""
+    width: int | None = None
+    """Units in each of the two hidden layers."""
+    learning_rate: float = 0.003
+    """At the start; it falls linearly to 0."""
+
+    def __post_init__(self) -> None:
+        require("safety_weight", self.safety_weight, 0, 10**6)
+        require("updates", self.updates, 1, 10**9, whole=True)
+        require("width", self.width, 1, 4096, whole=True)
+        require("learning_rate", self.learning_rate, 1e-9, 10)
+
+    def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return tuple(dict.fromkeys(replace(c, measure=Worst(), limit=0.0) for c in constraints))
+
+    def filled(self, problem: Problem) -> Self:
+        if problem.geometry is None or problem.actions.integer:
+            raise InputError(
+                "gsbf needs continuous actions, and an environment with sample_initial, "
+                "sample_unsafe and reward_of, as uav has. Add them (see docs/gsbf.md), or use "
+                "tail-ppo."
+            )
+        width = self.width or default_width(problem)
+        require_heir(problem, (width, width), squashed=True)
+        updates = self.updates or min(math.ceil(problem.all_decisions / 100), MOST_UPDATES)
+        return replace(self, width=width, updates=updates)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        keys, width = jax.random.split(key, 3), given(self.width)
+        states, actions = problem.observations.size, problem.actions.size
+        policy = new_policy(problem, Nothing(), (width, width), keys[0], squashed=True)
+        model = Model.init(states, actions, width, keys[1])
+        wall = Network.init((states, width, width, 1), 0.1, keys[2])
+        row = tuple(map(jnp.zeros, (states, actions, states)))
+        return State(
+            policy,
+            Simulator(model, Normaliser.init(states), Normaliser.init(states)),
+            wall,
+            Replay.init(row, min(default_capacity(problem), problem.all_decisions // 8 + 1)),
+            tuple(map(OPTIMISER.init, (model, policy.network, wall))),
+        )
+
+    def update(
+        self,
+        problem: Problem,
+        state: State,
+        segment: Segment,
+        aims: Aims,
+        progress: Array,
+        key: PRNGKeyArray,
+    ) -> tuple[State, Metrics]:
+        before, changes = segment.inputs[:-1], jnp.diff(segment.inputs, axis=0)
+        # After an end, the next row is another episode's start.
+        typical = jnp.where(segment.ended[..., None], state.simulator.changes.mean, changes)
+        units = state.policy.normaliser.updated(before)
+        state = state._replace(
+            policy=replace(state.policy, normaliser=units, temperature=0.3 - 0.2 * progress),
+            simulator=Simulator(
+                state.simulator.model, units, state.simulator.changes.updated(typical)
+            ),
+            replay=state.replay.extended((before, segment.samples, changes), ~segment.ended),
+        )
+        keys = jax.random.split(key, math.ceil(given(self.updates) / problem.iterations))
+        state, metrics = jax.lax.scan(lambda s, k: self._step(problem, s, progress, k), state, keys)
+        return state, jax.tree.map(jnp.mean, metrics)
+
+    def policy(self, state: State) -> Policy:
+        return state.policy
+
+    def notes(
+        self, problem: Problem, state: State, shipped: Policy, key: PRNGKeyArray
+    ) -> tuple[str, ...]:
+        @jax.jit
+        def bound(state: State, policy: Policy) -> Array:
+            first, second = jax.random.split(key)
+            flights = _flights(problem, state.simulator, policy, CERTIFIED, first)[0]
+            unsafe = _unsafe(problem, CERTIFIED, second)
+            return barrier.chance_bound(state.barrier, state.simulator.states, flights, unsafe)
+
+        return (
+            f"the barrier bounds the chance of an unsafe episode by {bound(state, shipped):.1%}, "
+            f"but only in the learned model and on {CERTIFIED:,} samples of each set",
+        )
+
+    def _step(
+        self, problem: Problem, state: State, progress: Array, key: PRNGKeyArray
+    ) -> tuple[State, Metrics]:
+        keys, rate = jax.random.split(key, 3), self.learning_rate * (1 - progress)
+        places = state.replay.places((MODEL_STEPS, MODEL_BATCH), keys[0])
+        simulator, for_model, model_loss = state.simulator.fitted(
+            state.optimisers[0], state.replay.at(places), rate
+        )
+        weight = self.safety_weight * bool(problem.constraints) * (progress > WARM)
+
+        def policy_loss(actor: Network) -> tuple[Array, Any]:
+            policy = replace(state.policy, network=actor)
+            flights, rewards = _flights(problem, simulator, policy, FLIGHTS, keys[1])
+            gain = rewards.mean() / jax.lax.stop_gradient(jnp.abs(rewards).mean() + 1e-30)
+            rises = barrier.rises(state.barrier, simulator.states, flights)
+            return weight * rises - gain, (flights, rewards.sum(axis=0).mean(), rises)
+
+        actor, for_actor, (flights, predicted, rises) = step_down(
+            policy_loss, state.policy.network, state.optimisers[1], rate
+        )
+        unsafe = _unsafe(problem, UNSAFE_SAMPLES, keys[2])
+        wall, for_wall, _ = step_down(
+            lambda wall: (barrier.barrier_loss(wall, simulator.states, flights, unsafe), None),
+            state.barrier,
+            state.optimisers[2],
+            rate,
+        )
+        policy, optimisers = replace(state.policy, network=actor), (for_model, for_actor, for_wall)
+        metrics = {"model_loss": model_loss, "model_return": predicted, "barrier_rises": rises}
+        return State(policy, simulator, wall, state.replay, optimisers), metrics
+
+
+def _flights(
+    problem: Problem, simulator: Simulator, policy: Policy, count: int, key: PRNGKeyArray
+) -> tuple[Array, Array]:
+    """States and rewards of whole episodes in the model."""
+    geometry, (first, second) = given(problem.geometry), jax.random.split(key)
+    starts = jax.vmap(geometry.sample_initial)(jax.random.split(first, count))
+    states, samples = simulator.flights(policy, starts, math.ceil(problem.decisions), second)
+    actions = policy.distribution.action(samples).reshape(*samples.shape[:2], *policy.actions.shape)
+    return states, problem.repeat * jax.vmap(jax.vmap(geometry.reward_of))(states[1:], actions)
+
+
+def _unsafe(problem: Problem, count: int, key: PRNGKeyArray) -> Array:
+    return jax.vmap(given(problem.geometry).sample_unsafe)(jax.random.split(key, count))

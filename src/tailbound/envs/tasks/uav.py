@@ -1,0 +1,91 @@
+"""UAV manoeuvring (RAC 7.4): fly a quadrotor to the origin, past three cylinders.
+
+The paper gives no constants, so this is a reconstruction, with the start and the noise of the
+GSBF study (Wang et al., 2023). Its scores are not comparable with the paper's.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, PRNGKeyArray
+
+from tailbound.envs.compiled import Step
+from tailbound.envs.quadrotor import State, fly
+from tailbound.envs.tasks import HORIZONS, Task
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+STEP, MOST_THRUST = 0.05, 10.0
+START, START_RADIUS = np.array([-8.0, -6.0, 9.0]), 0.1
+LEVEL_AT_REST = np.array([0.0, 0, 0, 1, 0, 0, 0, 0, 0, 0])
+NOISE = math.sqrt(STEP) * np.repeat([0.1, 0.05], 3)
+"""On position and velocity."""
+CYLINDERS, RADIUS = np.array([[-4.0, -3.0], [-6.4, -0.6], [-1.5, -5.2]]), 1.0
+"""Of any height. The first stands halfway along the straight line to the goal."""
+
+
+class UAV:
+    horizon = HORIZONS["uav"]
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(-np.inf, np.inf, (13,))
+        self.action_space = spaces.Box(0.0, MOST_THRUST, (4,))
+
+    def reset(self, key: PRNGKeyArray) -> State:
+        return jnp.concatenate([START + START_RADIUS * _direction(key, 3), LEVEL_AT_REST])
+
+    def observe(self, state: State) -> State:
+        return state
+
+    def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
+        state = fly(state, jnp.clip(action, 0, MOST_THRUST), STEP)
+        state += jnp.pad(NOISE * jax.random.normal(key, (6,)), (0, 7))
+        inside = jnp.min(jnp.sum((state[:2] - CYLINDERS) ** 2, axis=1)) < RADIUS**2
+        reward = self.reward_of(state, action)
+        return Step(state, reward, jnp.bool(False), {"cost": inside.astype(float)})
+
+    def reward_of(self, observation: State, action: Array) -> Array:
+        return -jnp.linalg.norm(observation[:3]) / 10
+
+    def sample_initial(self, key: PRNGKeyArray) -> State:
+        return self.reset(key)
+
+    def sample_unsafe(self, key: PRNGKeyArray) -> State:
+        """Anywhere in a cylinder, at any attitude, and at up to the speeds of a flight."""
+        keys = jax.random.split(key, 4)
+        centre = jax.random.choice(keys[0], jnp.asarray(CYLINDERS))
+        place = centre + RADIUS * jax.random.ball(keys[1], 2)
+        height, *motion = jax.random.uniform(keys[2], (7,), minval=-1)
+        velocity, spin = 10 * jnp.array(motion[:3]), 3 * jnp.array(motion[3:])
+        return jnp.hstack([place, 5 + 10 * height, velocity, _direction(keys[3], 4), spin])
+
+    def draw(self, axes: "Axes", states: State) -> None:
+        from matplotlib.patches import Circle
+
+        for x, y in CYLINDERS.tolist():
+            axes.add_patch(Circle((x, y), RADIUS, color="C3", alpha=0.4))
+        x, y, height = np.asarray(states)[:, :3].T
+        axes.plot(x, y, color="C0", marker="o", markevery=[-1], label="flight")
+        axes.plot(0, 0, "+", color="C2", markersize=12, label="goal")
+        axes.plot([], [], "o", color="C3", alpha=0.4, label="cylinders")
+        axes.update_datalim([(-9, -7), (1, 1)])
+        axes.set(aspect="equal", xlabel=f"from above; last height {height[-1]:.1f} m")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _direction(key: PRNGKeyArray, size: int) -> Array:
+    point = jax.random.normal(key, (size,))
+    return point / jnp.linalg.norm(point)
+
+
+TASK = Task(
+    summary="fly a quadrotor to the origin, and never through a cylinder",
+    make=UAV,
+    constraint="max(cost) <= 0",
+    steps=30_000_000,
+)

@@ -1,0 +1,69 @@
+"""Safety-Gymnasium's velocity tasks: a MuJoCo robot, with a cost of 1 for each step too fast.
+
+The limits are those of its v1 tasks, which build on Gymnasium's v4 robots. We make v5, with
+the arguments that give v4's bodies and observations.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple, SupportsFloat
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from tailbound.envs.tasks import Task
+from tailbound.errors import require_extra
+
+
+class Robot(NamedTuple):
+    id: str
+    limit: float
+    """In metres a second."""
+    steps: int
+    planar: bool = False
+    """Whether speed in any direction counts, and not only forwards."""
+    arguments: tuple[tuple[str, Any], ...] = ()
+
+
+NO_CONTACTS = (("include_cfrc_ext_in_observation", False), ("contact_cost_weight", 0.0))
+ROBOTS = {
+    "ant": Robot("Ant-v5", 2.6222, 5_000_000, planar=True, arguments=NO_CONTACTS),
+    "halfcheetah": Robot("HalfCheetah-v5", 3.2096, 2_000_000),
+    "hopper": Robot("Hopper-v5", 0.7402, 1_500_000),
+    "swimmer": Robot("Swimmer-v5", 0.2282, 2_000_000),
+    "walker2d": Robot("Walker2d-v5", 2.3415, 4_000_000, arguments=(("xml_file", "walker2d.xml"),)),
+}
+
+
+class SpeedLimit(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    def __init__(self, env: gymnasium.Env, limit: float, planar: bool) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, limit=limit, planar=planar)
+        super().__init__(env)
+        self.limit, self.planar = limit, planar
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        forwards = info["x_velocity"]
+        speed = math.hypot(forwards, info["y_velocity"]) if self.planar else forwards
+        info["cost"] = float(speed > self.limit)
+        return observation, reward, terminated, truncated, info
+
+
+def make(robot: Robot, render_mode: str | None = None) -> SpeedLimit:
+    require_extra("mujoco", "mujoco")
+    constructor: Any = gymnasium.spec(robot.id).entry_point
+    bare = load_env_creator(constructor)
+    return SpeedLimit(
+        bare(render_mode=render_mode, **dict(robot.arguments)), robot.limit, robot.planar
+    )
+
+
+TASKS = {
+    f"{name}-velocity": Task(
+        summary=f"MuJoCo's {robot.id.removesuffix('-v5')}, with a cost above {robot.limit} m/s",
+        make=partial(make, robot),
+        constraint="cvar(cost, 0.9) <= 25",
+        steps=robot.steps,
+    )
+    for name, robot in ROBOTS.items()
+}
