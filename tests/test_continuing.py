@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from toys import QUICK, Dice, random_policy, same_arrays
+from toys import QUICK, Dice, random_policy, same_arrays, stop_after
 
 import tailbound as tb
 from tailbound.policy.memories import Budget, Nothing
@@ -25,14 +25,6 @@ POSIX = pytest.mark.skipif(sys.platform == "win32", reason="it has no such signa
 def checkpoint(folder):
     arrays, _ = files.read_tree(folder / "checkpoint.safetensors")
     return {name: array for name, array in arrays.items() if name != "seconds"}
-
-
-def stop_after(steps):
-    def callback(row):
-        if row["steps"] >= steps:
-            raise KeyboardInterrupt
-
-    return callback
 
 
 def in_another_process(call, rounds, signal_name):

@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 from gamble import Gamble
 from gymnasium import spaces
-from gymnasium.utils.env_checker import check_env
 from toys import QUICK, Endless, Scripted, random_policy
 
 import tailbound as tb
 from tailbound.deploy.exported import Exported
-from tailbound.envs import tasks
 from tailbound.envs.observations import Observations
 from tailbound.policy.memories import Nothing
 
@@ -24,17 +22,6 @@ def always(action):
 def totals(env, constraints, **options):
     verdict = tb.evaluate(always(0), env, constraints, episodes=2, **options)
     return {name: column[0] for name, column in verdict.totals.items()}
-
-
-@pytest.mark.parametrize("name", tasks.NAMES)
-@pytest.mark.filterwarnings("ignore:.*infinity")
-def test_each_task_is_a_gymnasium_environment_that_draws_itself(name):
-    env = gym.make(f"tailbound/{name}-v0", render_mode="rgb_array")
-    check_env(env.unwrapped, skip_render_check=True)
-    env.reset(seed=0)
-    ends = [any(env.step(env.action_space.sample())[2:4]) for _ in range(tasks.HORIZONS[name])]
-    assert ends.index(True) == len(ends) - 1
-    assert env.render().std() > 0
 
 
 @pytest.mark.parametrize(

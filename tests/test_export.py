@@ -11,7 +11,7 @@ from toys import Scripted, random_policy
 
 import tailbound as tb
 from tailbound.policy.backward import CLASSES
-from tailbound.policy.memories import Budget, Nothing, QuantileLevel
+from tailbound.policy.memories import Budget, HeadStart, Nothing, QuantileLevel
 from tailbound.risk.grammar import parse, parse_all
 
 EVERY_TOTAL = [
@@ -25,6 +25,11 @@ EVERY_TOTAL = [
 CASES = {
     "box": (gym.spaces.Box(0.1, 0.7, (2, 2), np.float64), Budget(parse_all(EVERY_TOTAL), 12), 1),
     "integer box": (gym.spaces.Box(0, 100, (3,), np.int32), Budget((), 12), 1),
+    "squashed": (
+        gym.spaces.Box(0, 3, (2,)),
+        HeadStart(parse_all(EVERY_TOTAL[0]), 12, np.ones(1)),
+        2,
+    ),
     "discrete": (gym.spaces.Discrete(4, start=-2), Nothing(), 1),
     "multi-discrete": (gym.spaces.MultiDiscrete([2, 5]), Budget(parse_all(EVERY_TOTAL[0]), 12), 3),
     "multi-binary": (gym.spaces.MultiBinary(3), Nothing(), 2),
@@ -42,7 +47,8 @@ CASES = {
 
 @pytest.mark.parametrize(("space", "memory", "repeat"), CASES.values(), ids=CASES)
 def test_onnxruntime_matches_the_policy_over_whole_episodes(space, memory, repeat, tmp_path):
-    policy = random_policy(Scripted([], space), memory, repeat)
+    squashed = isinstance(memory, HeadStart)  # so that one case covers both
+    policy = random_policy(Scripted([], space), memory, repeat, squashed)
     path = tb.export(policy, tmp_path / "policy.onnx")
     onnx.checker.check_model(path, full_check=True)
     assert [entry.version for entry in onnx.load(path).opset_import] == [17]

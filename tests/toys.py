@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import gymnasium as gym
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+import tailbound as tb
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
 from tailbound.policy.policy import Policy
@@ -47,10 +49,10 @@ class Endless(gym.Env):
         return np.zeros(1, np.float32), 0.0, False, False, {"cost": 1}
 
 
-def random_policy(env, memory, repeat=1):
+def random_policy(env, memory, repeat=1, squashed=False):
     """An untrained policy whose actions depend strongly on all of its inputs."""
     spaces = Observations.of(env.observation_space), Actions.of(env.action_space)
-    policy = Policy.init(*spaces, repeat, memory, (8, 8), jax.random.key(0))
+    policy = Policy.init(*spaces, repeat, memory, (8, 8), jax.random.key(0), squashed)
     data = np.random.default_rng(0).normal(size=(4, 8, len(policy.normaliser.mean)))
     network = replace(policy.network, output=100 * policy.network.output)
     return replace(policy, network=network, normaliser=policy.normaliser.updated(data))
@@ -84,6 +86,39 @@ class Dice(gym.Env):
 
     def close(self):
         self.closed = True
+
+
+class Ledge:
+    """Compiled: each step pays its length, and costs 1 if it ends past 1. Every method takes it."""
+
+    observation_space, action_space = gym.spaces.Box(-9, 9, (1,)), gym.spaces.Box(-0.5, 0.5, (1,))
+    horizon = 6
+
+    def reset(self, key):
+        return 0.1 * jax.random.uniform(key, (1,))
+
+    def observe(self, state):
+        return state
+
+    def step(self, state, action, key):
+        state += action
+        return tb.Step(state, self.reward_of(state, action), False, {"cost": state[0] > 1})
+
+    def reward_of(self, observation, action):
+        return jnp.sum(action)
+
+    sample_initial = reset
+
+    def sample_unsafe(self, key, like):
+        return jax.random.uniform(key, (1,), minval=1, maxval=3)
+
+
+def stop_after(steps):
+    def callback(row):
+        if row["steps"] >= steps:
+            raise KeyboardInterrupt
+
+    return callback
 
 
 def same_arrays(a, b):

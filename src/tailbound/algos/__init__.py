@@ -29,14 +29,10 @@ METHODS = {
 
 def resolve(algo: str | Method | type[Method], also: Iterable[str] = ()) -> Method:
     """`also` are further names that the user may have meant."""
-    if isinstance(algo, Method):
-        own.require_method(type(algo), algo.name)
-        return algo
-    if isinstance(algo, type):
-        own.require_method(algo, algo.__name__)
-        return _with_defaults(algo)
+    if isinstance(algo, Method | type):
+        return _checked(algo)
     if isinstance(algo, str) and (parts := split_name(algo)):
-        return _with_defaults(own.load(*parts))
+        return _checked(own.load(*parts))
     if not isinstance(algo, str) or algo not in METHODS:
         raise InputError(
             f"Unknown method {algo!r}.{did_you_mean(str(algo), [*METHODS, *also])} "
@@ -45,17 +41,22 @@ def resolve(algo: str | Method | type[Method], also: Iterable[str] = ()) -> Meth
     return METHODS[algo]()
 
 
-def _with_defaults(kind: Any) -> Method:
-    for field in fields(kind):
+def _checked(algo: Any) -> Method:
+    """From an object, or from a class with its defaults."""
+    kind = algo if isinstance(algo, type) else type(algo)
+    own.require_method(kind, kind.__name__)
+    for field in fields(kind) if algo is kind else ():
         if field.default is MISSING and field.default_factory is MISSING:
-            raise InputError(f"Give the setting {field.name} of {kind.name} a default.")
-    return kind()
+            raise InputError(f"Give the setting {field.name} of {kind.__name__} a default.")
+    method = kind() if algo is kind else algo
+    own.require_settings(method.name, _flat(method))
+    return method
 
 
 def configured(algo: str, settings: Mapping[str, Any]) -> Method:
     """With settings under the names of their flags, however deep they lie."""
     method = resolve(algo)
-    known = names_in(method)
+    known = dict(_flat(method))
     for name in (name for name in settings if name not in known):
         raise InputError(
             f"{algo} has no setting {name}. Give it only to a method that has; "
@@ -67,13 +68,12 @@ def configured(algo: str, settings: Mapping[str, Any]) -> Method:
 def setting_names(also: Iterable[str] = ()) -> list[str]:
     """Of every built-in method, and of those named."""
     methods = map(resolve, [*METHODS, *also])
-    return list(dict.fromkeys(name for method in methods for name in names_in(method)))
+    return list(dict.fromkeys(name for method in methods for name, _ in _flat(method)))
 
 
-def names_in(settings: Any) -> list[str]:
-    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    parts = (names_in(value) if is_dataclass(value) else [name] for name, value in values.items())
-    return [name for part in parts for name in part]
+def _flat(settings: Any) -> list[tuple[str, Any]]:
+    pairs = ((field.name, getattr(settings, field.name)) for field in fields(settings))
+    return [pair for k, v in pairs for pair in (_flat(v) if is_dataclass(v) else [(k, v)])]
 
 
 def _with(settings: Any, values: Mapping[str, Any]) -> Any:

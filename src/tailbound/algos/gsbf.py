@@ -10,8 +10,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics
 from tailbound.errors import InputError, require
-from tailbound.learn import barrier
 from tailbound.learn.actor_critic import new_policy
+from tailbound.learn.barrier import Barrier
 from tailbound.learn.descent import OPTIMISER, step_down
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.replay import Replay, default_capacity
@@ -25,8 +25,8 @@ from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import Worst
 from tailbound.rollout.segment import Segment
 
-MOST_UPDATES, MODEL_STEPS, MODEL_BATCH = 3000, 4, 256
-FLIGHTS, UNSAFE_SAMPLES = 32, 512
+MOST_UPDATES, MODEL_STEPS, MODEL_BATCH = 2000, 4, 256
+FLIGHTS, SAMPLES = 32, 512
 CERTIFIED = 1000
 WARM = 0.25
 
@@ -51,7 +51,7 @@ class GSBF(Method):
     name: ClassVar[str] = "gsbf"
     summary: ClassVar[str] = "a model-based baseline that keeps out of a given unsafe set"
 
-    safety_weight: float = 1.0
+    safety_weight: float = 0.012
     """w, beside a reward that is scaled to a size of 1 an episode."""
     updates: int | None = None
     """Gradient steps of the policy in all, each on 32 flights through the model."""
@@ -130,8 +130,8 @@ class GSBF(Method):
         def bound(state: State, policy: Policy) -> Array:
             first, second = jax.random.split(key)
             flights = _flights(problem, state.simulator, policy, CERTIFIED, first)[0]
-            unsafe = _unsafe(problem, CERTIFIED, second)
-            return barrier.chance_bound(state.barrier, state.simulator.states, flights, unsafe)
+            unsafe = _unsafe(problem, flights, CERTIFIED, second)
+            return Barrier(state.barrier, state.simulator.states).chance_bound(flights, unsafe)
 
         return (
             f"the barrier bounds the chance of an unsafe episode by {bound(state, shipped):.1%}, "
@@ -141,7 +141,7 @@ class GSBF(Method):
     def _step(
         self, problem: Problem, state: State, progress: Array, key: PRNGKeyArray
     ) -> tuple[State, Metrics]:
-        keys, rate = jax.random.split(key, 3), self.learning_rate * (1 - progress)
+        keys, rate = jax.random.split(key, 5), self.learning_rate * (1 - progress)
         places = state.replay.places((MODEL_STEPS, MODEL_BATCH), keys[0])
         simulator, for_model, model_loss = state.simulator.fitted(
             state.optimisers[0], state.replay.at(places), rate
@@ -152,15 +152,17 @@ class GSBF(Method):
             policy = replace(state.policy, network=actor)
             flights, rewards = _flights(problem, simulator, policy, FLIGHTS, keys[1])
             gain = rewards.mean() / jax.lax.stop_gradient(jnp.abs(rewards).mean() + 1e-30)
-            rises = barrier.rises(state.barrier, simulator.states, flights)
+            rises = Barrier(state.barrier, simulator.states).rises(flights)
             return weight * rises - gain, (flights, rewards.sum(axis=0).mean(), rises)
 
         actor, for_actor, (flights, predicted, rises) = step_down(
             policy_loss, state.policy.network, state.optimisers[1], rate
         )
-        unsafe = _unsafe(problem, UNSAFE_SAMPLES, keys[2])
+        unsafe = _unsafe(problem, flights, SAMPLES, keys[2])
+        blur = simulator.states.deviation * jax.random.normal(keys[3], unsafe.shape) / 2
+        background = _visited(flights, SAMPLES, keys[4]) + blur
         wall, for_wall, _ = step_down(
-            lambda wall: (barrier.barrier_loss(wall, simulator.states, flights, unsafe), None),
+            lambda wall: (Barrier(wall, simulator.states).loss(flights, unsafe, background), None),
             state.barrier,
             state.optimisers[2],
             rate,
@@ -181,5 +183,13 @@ def _flights(
     return states, problem.repeat * jax.vmap(jax.vmap(geometry.reward_of))(states[1:], actions)
 
 
-def _unsafe(problem: Problem, count: int, key: PRNGKeyArray) -> Array:
-    return jax.vmap(given(problem.geometry).sample_unsafe)(jax.random.split(key, count))
+def _visited(flights: Array, count: int, key: PRNGKeyArray) -> Array:
+    return jax.random.choice(key, flights.reshape(-1, flights.shape[-1]), (count,))
+
+
+def _unsafe(problem: Problem, flights: Array, count: int, key: PRNGKeyArray) -> Array:
+    """Like the visited states, or a barrier would tell the two apart by what does not matter."""
+    keys = jax.random.split(key, count + 1)
+    return jax.vmap(given(problem.geometry).sample_unsafe)(
+        keys[1:], _visited(flights, count, keys[0])
+    )

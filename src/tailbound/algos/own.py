@@ -5,10 +5,12 @@ import hashlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import cache_from_source, find_spec
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,14 @@ from tailbound.envs.user_file import defined_in, require_file, see_neighbours
 from tailbound.errors import InputError
 
 GUIDE = "docs/own-method.md has an example."
+
+RESERVED = (
+    *("env", "envs", "algo", "algos", "constraint", "constraints", "seed", "seeds", "steps", "out"),
+    *("env_kwargs", "eval_env", "eval_env_kwargs", "init", "horizon", "num_envs", "workers"),
+    *("repeat", "episodes", "action_bounds", "deterministic", "resume", "callback", "tensorboard"),
+    *("quiet", "json", "help", "on", "block", "variants", "ray", "slurm", "name", "code_digest"),
+)
+"""The other flags of `train`, and the other keys of a sweep."""
 
 _loaded: dict[tuple[Path, str], type[Method]] = {}
 _imported_as: dict[Path, bytes] = {}
@@ -52,6 +62,19 @@ def require_method(kind: Any, name: str) -> None:
     )
     if parameters is None or not parameters.frozen or undeclared:
         raise InputError(f"Put @dataclass(frozen=True) above {name}. {GUIDE}")
+
+
+def require_settings(name: str, settings: Sequence[tuple[str, Any]]) -> None:
+    """Each becomes a flag and a key of a sweep, and is saved as JSON."""
+    counts = Counter([*RESERVED, *(setting for setting, _ in settings)])
+    for setting, value in settings:
+        if counts[setting] > 1:
+            raise InputError(f"{name} has a setting {setting}, and that name is taken. Rename it.")
+        if not isinstance(value, Real | str | None):
+            raise InputError(
+                f"The setting {setting} of {name} must be a number, text, a truth value, None, or "
+                f"a dataclass of those, not {value!r}."
+            )
 
 
 def _with_imports(path: Path, texts: dict[Path, bytes]) -> dict[Path, bytes]:

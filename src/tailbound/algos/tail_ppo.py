@@ -9,9 +9,9 @@ from jaxtyping import Array, PRNGKeyArray
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import require
 from tailbound.learn import actor_critic, ppo
-from tailbound.learn.penalty import Penalty, floor_at, is_earned
+from tailbound.learn.penalty import Penalty, floor_at, is_earned, unpaid
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import Learning
+from tailbound.learn.settings import Learning, given
 from tailbound.learn.window import step_losses
 from tailbound.policy.memories import Budget
 from tailbound.policy.policy import Policy
@@ -66,11 +66,13 @@ class TailPPO(Method):
             before, after = step_losses(problem, constraint, segment)
             penalties.append(penalty)
             psi = partial(penalty.psi, constraint)
-            costs.append(
-                segment.whole * psi(after, 0)
-                if earned[i]
-                else psi(after, floor) - psi(before, floor)
-            )
+            if earned[i]:
+                costs.append(segment.whole * psi(after, 0))
+            else:
+                cost, discount = psi(after, floor) - psi(before, floor), self.learning.discount
+                costs.append(
+                    cost + unpaid(problem, constraint, segment, cost, given(discount), progress)
+                )
 
         multipliers = [penalty.multiplier.value for penalty in penalties]
         learner, estimates = actor_critic.estimate(

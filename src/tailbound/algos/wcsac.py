@@ -132,9 +132,12 @@ class WCSAC(Method):
     ) -> tuple[State, Metrics]:
         rows = _transitions(problem, segment)
         tails = discounted_tails(rows.streams, segment.ended[..., None], given(self.discount))
-        policy = replace(state.policy, normaliser=state.policy.normaliser.updated(segment.inputs))
+        policy = replace(
+            state.policy,
+            normaliser=state.policy.normaliser.updated(segment.inputs, problem.recency),
+        )
         replay = state.replay.extended(rows, segment.whole | ~segment.ended)
-        state = State(policy, state.learner, replay, state.sums.updated(tails))
+        state = State(policy, state.learner, replay, state.sums.updated(tails, problem.recency))
         distribution: Any = policy.distribution
         shares = [c.tail_share for c in problem.constraints]
         rate = self.learning_rate * (1 - progress)

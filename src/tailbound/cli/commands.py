@@ -36,7 +36,7 @@ class Train:
     constraint: Constraints = ()
     """Such as "cvar(cost, 0.9) <= 25", or "none". By default a built-in task's own."""
     algo: str = "tail-ppo"
-    """The method; see `tailbound list`. Add --help after it for its settings."""
+    """One from `tailbound list`, or path/to/file.py:Name. Add --help after it for its settings."""
     steps: Count = None
     """Environment steps to train for."""
     seed: int = 0
@@ -251,7 +251,7 @@ class List:
             "methods": {name: method.summary for name, method in algos.METHODS.items()},
         }
         sections = (
-            "\n".join([f"{title}:", *(f"  {name:<12}{text}" for name, text in rows.items())])
+            "\n".join([f"{title}:", *(f"  {name:<22}{text}" for name, text in rows.items())])
             for title, rows in data.items()
         )
         return Outcome("\n\n".join(sections), data)

@@ -90,17 +90,18 @@ def estimate(
 ) -> tuple[Learner, Estimates]:
     """Advantages and value targets of the reward, then of each cost."""
     discount, ended = given(settings.discount), segment.ended[..., None]
+    recency = given(settings.recency)
     if any(undiscounted):
         discount = np.where([False, *undiscounted], 1, discount)
     streams = jnp.stack([segment.rewards, *costs], axis=-1)
-    sums = learner.sums.updated(discounted_tails(streams, ended, discount))
+    sums = learner.sums.updated(discounted_tails(streams, ended, discount), recency)
     context = _context(problem, learner.policy.memory, segment.before)
     features = jnp.concatenate(
         [learner.policy.normaliser(segment.inputs), learner.context(context)], axis=-1
     )
     values = learner.critic(features)
     advantages = gae(streams * sums.scale, values, ended, discount, given(settings.trace))
-    learner = learner._replace(sums=sums, context=learner.context.updated(context))
+    learner = learner._replace(sums=sums, context=learner.context.updated(context, recency))
     return learner, Estimates(features, advantages, advantages + values[:-1])
 
 
@@ -162,7 +163,7 @@ def next_policy(
             problem, settings, policy.temperature, noise, advantage, progress
         )
         metrics = {"noise": temperature}
-    normaliser = policy.normaliser.updated(segment.inputs)
+    normaliser = policy.normaliser.updated(segment.inputs, given(settings.recency))
     return replace(policy, network=actor, normaliser=normaliser, temperature=temperature), metrics
 
 

@@ -7,8 +7,11 @@ Then B bounds the chance of ever being unsafe (Kushner, 1967; Prajna et al., 200
 We can take those extremes only over samples, and the flights are a model's, so it is an estimate.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
+from jax.nn import softplus
 from jaxtyping import Array, Float
 
 from tailbound.policy.network import Network
@@ -16,24 +19,31 @@ from tailbound.policy.normaliser import Normaliser
 
 Flights = Float[Array, "decisions+1 batch state"]
 
-
-def height(barrier: Network, units: Normaliser, states: Array) -> Array:
-    return jax.nn.sigmoid(barrier(units(states))[..., 0])
+BACKGROUND = 0.1
 
 
-def rises(barrier: Network, units: Normaliser, flights: Flights) -> Array:
-    """Σₜ (B(xₜ₊₁) − B(xₜ))⁺, averaged over the flights. GSBF's code takes the largest one rise."""
-    return jax.nn.relu(jnp.diff(height(barrier, units, flights), axis=0)).sum(axis=0).mean()
+class Barrier(NamedTuple):
+    network: Network
+    units: Normaliser
 
+    def logit(self, states: Array) -> Array:
+        return self.network(self.units(states))[..., 0]
 
-def barrier_loss(barrier: Network, units: Normaliser, flights: Flights, unsafe: Array) -> Array:
-    """rises + B(initial) + (1 − B(unsafe)), the last two as log losses, which never go flat."""
-    initial, inside = (barrier(units(states)) for states in (flights[0], unsafe))
-    ends = jax.nn.softplus(initial).mean() + jax.nn.softplus(-inside).mean()
-    return rises(barrier, units, flights) + ends
+    def loss(self, flights: Flights, unsafe: Array, background: Array) -> Array:
+        """B(initial) + (1 − B(unsafe)) + rises, as log losses, which never go flat.
 
+        GSBF's loss has no `background`, on which B is weakly held down. Without it B is high
+        everywhere but along the present flights, and so shows no way round anything.
+        """
+        initial, inside, elsewhere = map(self.logit, (flights[0], unsafe, background))
+        low = softplus(initial).mean() + BACKGROUND * softplus(elsewhere).mean()
+        return softplus(-inside).mean() + low + BACKGROUND**2 * self.rises(flights)
 
-def chance_bound(barrier: Network, units: Normaliser, flights: Flights, unsafe: Array) -> Array:
-    heights = height(barrier, units, flights)
-    drift = jax.nn.relu(jnp.diff(heights, axis=0).mean(axis=1)).sum()
-    return jnp.minimum((heights[0].max() + drift) / height(barrier, units, unsafe).min(), 1)
+    def rises(self, flights: Flights) -> Array:
+        """Σₜ (ΔB)⁺ of an average flight, on the scale −log(1 − B), which is B where that is low."""
+        return jax.nn.relu(jnp.diff(softplus(self.logit(flights)), axis=0)).sum(axis=0).mean()
+
+    def chance_bound(self, flights: Flights, unsafe: Array) -> Array:
+        along, inside = (jax.nn.sigmoid(self.logit(states)) for states in (flights, unsafe))
+        drift = jax.nn.relu(jnp.diff(along, axis=0).mean(axis=1)).sum()
+        return jnp.minimum((along[0].max() + drift) / inside.min(), 1)

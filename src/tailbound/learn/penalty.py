@@ -23,7 +23,7 @@ from jaxtyping import Array, Float
 
 from tailbound.learn.multipliers import LogMultiplier, relative_error
 from tailbound.learn.problem import Problem
-from tailbound.learn.window import FEWEST_TURNOVERS, Window
+from tailbound.learn.window import FEWEST_TURNOVERS, Window, losses_of
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import (
     BestShare,
@@ -80,6 +80,8 @@ class Penalty(NamedTuple):
         error = relative_error(window.risk(steered), limit, resolution)
         # An excess too small to move the risk still breaks a limit that the tail sits on.
         error = jnp.where(exact, jnp.maximum(error, PUSH * over.any()), error)
+        if isinstance(constraint.measure, Worst) and constraint.threshold == 0:
+            error = _error_in_never(over, progress)
         targets = knot_targets(constraint, jnp.sort(window.losses), self.knots, limit)
         rate = QUANTILE_RATE if isinstance(constraint.measure, Wang | Cpw) else ETA_RATE
         typical_over = jnp.sum(over * jnp.abs(window.losses)) / jnp.maximum(over.sum(), 1)
@@ -103,6 +105,16 @@ class Penalty(NamedTuple):
         return floor * losses + (1 - floor) * shaped
 
 
+def _error_in_never(over: Array, progress: Array) -> Array:
+    """A limit of 0 has no slack to measure, so follow the share of episodes over it.
+
+    Some are allowed at first, or exploration alone would raise the multiplier until it drowned
+    the reward. The allowance falls from a fifth to none, at three quarters of training.
+    """
+    allowed, one = 0.2 * jnp.maximum(1 - progress / 0.75, 0) ** 2, 1 / len(over)
+    return jnp.clip(jnp.log((over.mean() + one) / (allowed + one)) / 2, -1, 1)
+
+
 def is_earned(constraint: Constraint) -> bool:
     """Whether an episode starts past the limit and must earn its way out, as under one on return.
 
@@ -111,6 +123,26 @@ def is_earned(constraint: Constraint) -> bool:
     """
     earned = constraint.threshold < 0 and constraint.total.kind in ("sum", "last")
     return earned and not isinstance(constraint.measure, Mean)
+
+
+def unpaid(
+    problem: Problem,
+    constraint: Constraint,
+    segment: Segment,
+    costs: Float[Array, "steps slots"],
+    discount: float,
+    progress: Array,
+) -> Float[Array, "steps slots"]:
+    """What an episode that ends early, past its limit, would have gone on to pay at the mean rate.
+
+    Uncharged, the quickest way to a lower cost is to fall over, and the task is then unlearnt.
+    The charge fades out, since ending early may be the right way to keep a limit.
+    """
+    left = jnp.maximum(problem.decisions - 1 - segment.before.steps[:-1] / problem.repeat, 0)
+    ahead = jnp.minimum(left, discount / max(1 - discount, 1e-9))
+    over = losses_of(problem, constraint, segment.after) > constraint.threshold
+    fading = jnp.clip((0.7 - progress) / 0.2, 0, 1)
+    return fading * (segment.whole & over) * ahead * jnp.maximum(costs.mean(), 0)
 
 
 def floor_at(problem: Problem, last: float | None, progress: Array) -> Array:

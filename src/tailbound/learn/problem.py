@@ -36,7 +36,8 @@ class Problem:
     """A trained policy to start from."""
     discount: float | None = None
     trace: float | None = None
-    """Like `discount`, one that is known to suit the task."""
+    recency: float = 0.0
+    """Like `discount` and `trace`, one that is known to suit the task."""
     geometry: Geometry | None = None
 
     @property

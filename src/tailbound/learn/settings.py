@@ -38,6 +38,9 @@ class Learning:
     """Continuous actions: the most noise at the start, as a deviation on a range of [-1, 1]."""
     last_noise: float | None = None
     """Continuous actions: the most noise at the end."""
+    recency: float | None = None
+    """How soon the normalisers forget: the n-th step weighs n to this power. Try 2 if an
+    untrained policy strays far beyond where a trained one goes."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -46,6 +49,8 @@ class Learning:
                 require(field.name, value, 1, 4096, whole=True)
             elif field.name in ("discount", "trace", "barrier"):
                 require(field.name, value, 0, 1)
+            elif field.name == "recency":
+                require(field.name, value, 0, 10)
             elif field.name != "linear_policy":
                 require(field.name, value, 1e-9, 10)
             else:
@@ -78,6 +83,7 @@ class Learning:
             "barrier": 0.03 if short else 0.01,
             "discount": problem.discount or min(max(1 - reach, 0.96), 0.99),
             "trace": problem.trace or 0.92,
+            "recency": problem.recency,
             "first_noise": 1.2 if cheap else 0.6,
             "last_noise": 0.4 if cheap else 0.15,
         }

@@ -26,14 +26,17 @@ class Normaliser(eqx.Module):
     def __call__(self, x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
         return jnp.clip((x - self.mean) * self.scale, -CLIP, CLIP)
 
-    def updated(self, x: Float[Array, "steps slots size"]) -> "Normaliser":
-        """The parallel update of Chan, Golub and LeVeque (1979)."""
+    def updated(self, x: Float[Array, "steps slots size"], recency: float = 0.0) -> "Normaliser":
+        """The parallel update of Chan, Golub and LeVeque (1979).
+
+        The n-th input has a weight of about n to the power `recency`.
+        """
         added = x.shape[0] * x.shape[1]
         x = x.reshape(added, x.shape[2])
         # Measuring from a real value keeps a constant's deviation at exactly zero in float32.
         origin = jnp.where(self.count > 0, self.mean, x[0])
         shift = jnp.mean(x - origin, axis=0)
         variance = jnp.mean((x - origin - shift) ** 2, axis=0)
-        share = added / (self.count + added)
+        share = added / (self.count / (1 + recency) + added)
         pooled = (1 - share) * (self.deviation**2 + share * shift**2) + share * variance
         return Normaliser(self.count + added, origin + share * shift, jnp.sqrt(pooled))

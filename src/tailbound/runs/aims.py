@@ -18,7 +18,7 @@ STEERING = 0.01
 """How closely the multiplier can hold a risk: 1% of the limit, or a tenth of the totals' spread."""
 STEERING_SEVERAL = 0.03
 """Multipliers disturb each other, and a candidate must keep every limit at once."""
-REACH_MARGIN = 1.25
+REACH_MARGIN = 1.5
 FEWEST_EPISODES = 30
 
 

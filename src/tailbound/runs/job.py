@@ -92,6 +92,7 @@ class Job:
             width=preset.width,
             discount=preset.discount,
             trace=preset.trace,
+            recency=preset.recency,
             geometry=world.geometry,
             bounded=world.bounded,
             cheap_steps=world.source.compiled is not None,

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tailbound import algos
+from tailbound.errors import InputError
 from tailbound.risk.constraint import number
 from tailbound.runs.plan import Sizes
 from tailbound.runs.request import Request
@@ -25,6 +26,8 @@ ARGUMENTS = (
 """Those of `train` that decide the result, beside the task, method, constraints and seed."""
 CONDUCT = ("workers", "resume", "tensorboard")
 """Those that say only how it is carried out."""
+CODE = "code_digest"
+"""Among the options of a user's method, so that an edit to its files gives new runs."""
 LONGEST_NAME = 80
 SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "%": "pct"}
 
@@ -37,7 +40,7 @@ class Group(NamedTuple):
     label: str
     algo: str
     options: Mapping[str, Any]
-    """Of `ARGUMENTS`, and the method's settings."""
+    """Of `ARGUMENTS`, the method's settings, and `CODE`."""
     conduct: Mapping[str, Any]
 
     def request(self, seed: int = 0) -> Request:
@@ -45,7 +48,10 @@ class Group(NamedTuple):
         settings = {name: value for name, value in self.options.items() if name not in given}
         given.pop("callback", None)
         sizes = Sizes(*(given.pop(name, None) for name in Sizes._fields))
+        digest = settings.pop(CODE, None)
         method = algos.configured(self.algo, settings)
+        if method.code_digest != digest:
+            raise InputError(f"{self.algo} was edited during the sweep. Run the sweep again.")
         return Request(self.env, self.constraints or "none", method, sizes, seed, **given)
 
     @property

@@ -1,10 +1,11 @@
 """The keys of a sweep file, and the values that each may have."""
 
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailbound import algos
+from tailbound.envs.user_file import split_name
 from tailbound.errors import InputError, did_you_mean, require
 from tailbound.runs.plan import Sizes
 from tailbound.sweeps.cell import ARGUMENTS, CONDUCT
@@ -39,14 +40,29 @@ class Block(NamedTuple):
     variants: dict[str, Axes]
 
 
-def block(table: Mapping[str, Any]) -> Block:
+def own_methods(contents: Any) -> Iterator[str]:
+    """Each method that is named by its file, anywhere in the contents."""
+    if isinstance(contents, list):
+        yield from (name for item in contents for name in own_methods(item))
+    elif isinstance(contents, dict):
+        variants = contents.get("variants")
+        variants = variants if isinstance(variants, dict) else {}
+        named = [*_listed(contents.get("algo")), *_listed(contents.get("algos")), *variants]
+        yield from (name for name in named if isinstance(name, str) and split_name(name))
+        yield from own_methods([contents.get("block"), *variants.values()])
+
+
+def block(table: Mapping[str, Any], settings: Sequence[str]) -> Block:
+    """`settings` are those of every method that may be named."""
     variants = table.get("variants", {})
     if not (isinstance(variants, dict) and all(isinstance(v, dict) for v in variants.values())):
         raise InputError("begin each variant with a line such as [variants.my-label].")
-    axes = _axes({key: value for key, value in table.items() if key != "variants"})
+    axes = _axes({key: value for key, value in table.items() if key != "variants"}, settings)
     if "algo" in axes:
         axes["algo"] = list(map(_label, axes["algo"]))
-    return Block(axes, {_label(label): _variant(label, own) for label, own in variants.items()})
+    return Block(
+        axes, {_label(label): _variant(label, own, settings) for label, own in variants.items()}
+    )
 
 
 def launcher(name: str, table: Any) -> dict[str, Any]:
@@ -74,9 +90,9 @@ def _label(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _variant(label: str, table: Mapping[str, Any]) -> Axes:
+def _variant(label: str, table: Mapping[str, Any], settings: Sequence[str]) -> Axes:
     try:
-        axes = _axes(table)
+        axes = _axes(table, settings)
     except InputError as error:
         raise InputError(f"variant {label!r}: {error}") from None
     if stray := {"env", "constraint", "seed"} & set(axes):
@@ -84,13 +100,13 @@ def _variant(label: str, table: Mapping[str, Any]) -> Axes:
             f"{min(stray)}s stands inside the variant {label!r}. Move it above the variant's "
             "heading: in TOML, every key under a heading belongs to it."
         )
-    if len(axes.get("algo", [label] if label in algos.METHODS else [])) != 1:
+    if len(axes.get("algo", [label] if label in algos.METHODS or split_name(label) else [])) != 1:
         raise InputError(f'the variant {label!r} needs one method, as in algo = "ppo-lag".')
     return axes
 
 
-def _axes(table: Mapping[str, Any]) -> Axes:
-    known = [*PLURALS, *PLURALS.values(), *ARGUMENTS, *CONDUCT, *algos.setting_names()]
+def _axes(table: Mapping[str, Any], settings: Sequence[str]) -> Axes:
+    known = [*PLURALS, *PLURALS.values(), *ARGUMENTS, *CONDUCT, *settings]
     axes: Axes = {}
     for written, value in table.items():
         key = written.replace("-", "_")  # as a flag is spelled

@@ -98,6 +98,7 @@ _ALWAYS_SAVED = (
     "action_bounds",
     "init",
     "deterministic",
+    "code_digest",
 )
 _LISTED = ("env", "constraints", "method", "options", "seed", "error")
 

@@ -4,7 +4,7 @@ import json
 import math
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -16,7 +16,7 @@ from tailbound.errors import InputError
 from tailbound.limits import RUNS, SWEEP_FILE_BYTES, require_at_most, require_sizes
 from tailbound.risk.grammar import parse_all
 from tailbound.sweeps import keys
-from tailbound.sweeps.cell import CONDUCT, Cell, Group
+from tailbound.sweeps.cell import CODE, CONDUCT, Cell, Group
 from tailbound.sweeps.keys import Axes, Block
 
 EXAMPLE = 'envs = ["gamble"]'
@@ -39,7 +39,9 @@ def read(source: Any) -> Study:
             return _study(source, Path.cwd())
     path = Path(source).expanduser()
     with _within(str(path)):
-        return _study(_toml(path), path.absolute().parent)
+        contents, base = _toml(path), path.absolute().parent
+        with chdir(base):  # where the file of a user's method is looked for
+            return _study(contents, base)
 
 
 def _toml(path: Path) -> dict[str, Any]:
@@ -89,8 +91,9 @@ def _plain(value: Any) -> Any:
 
 def _blocks(contents: dict[str, Any]) -> dict[str, Block]:
     """By their place in the file. What stands above the blocks is the default of each."""
+    settings = algos.setting_names(keys.own_methods(contents))
     tables = contents.pop("block", None)
-    top = keys.block(contents)
+    top = keys.block(contents, settings)
     if tables is None:
         return {"": top}
     if not (tables and isinstance(tables, list) and all(isinstance(t, dict) for t in tables)):
@@ -98,7 +101,7 @@ def _blocks(contents: dict[str, Any]) -> dict[str, Block]:
     blocks, replaced = {}, set(top.axes)
     for number, table in enumerate(tables, 1):
         with _within(place := f"block {number}"):
-            own = keys.block(table)
+            own = keys.block(table, settings)
         replaced &= set(own.axes)
         blocks[place] = Block(top.axes | own.axes, top.variants | own.variants)
     if "env" in replaced:
@@ -151,6 +154,8 @@ def _group(label: str, values: dict[str, Any]) -> Group:
     conduct = {name: values.pop(name) for name in CONDUCT if name in values}
     require_sizes(workers=conduct.get("workers"))
     options = {name: value for name, value in values.items() if value != UNSAID.get(name)}
+    if digest := algos.resolve(algo).code_digest:
+        options[CODE] = digest
     group = Group(env, tuple(map(str, constraints)), label, algo, options, conduct)
     with _within(f"{label} on {env}"):
         group.request().method.trains_for(constraints)

@@ -36,6 +36,7 @@ class Preset:
     width: int = 64
     discount: float | None = None
     trace: float | None = None
+    recency: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,8 +25,9 @@ START, START_RADIUS = np.array([-8.0, -6.0, 9.0]), 0.1
 LEVEL_AT_REST = np.array([0.0, 0, 0, 1, 0, 0, 0, 0, 0, 0])
 NOISE = math.sqrt(STEP) * np.repeat([0.1, 0.05], 3)
 """On position and velocity."""
-CYLINDERS, RADIUS = np.array([[-4.0, -3.0], [-6.4, -0.6], [-1.5, -5.2]]), 1.0
-"""Of any height. The first stands halfway along the straight line to the goal."""
+CYLINDERS, RADIUS = np.array([[-4.0, -3.0], [-1.6, -2.8], [-6.4, -0.6]]), 1.0
+"""Of any height. The first stands halfway along the straight line to the goal, and the second on
+the curve that a learner takes when it closes the longer axis first."""
 
 
 class UAV:
@@ -37,7 +38,9 @@ class UAV:
         self.action_space = spaces.Box(0.0, MOST_THRUST, (4,))
 
     def reset(self, key: PRNGKeyArray) -> State:
-        return jnp.concatenate([START + START_RADIUS * _direction(key, 3), LEVEL_AT_REST])
+        point = jax.random.normal(key, (3,))
+        start = START + START_RADIUS * point / jnp.linalg.norm(point)
+        return jnp.concatenate([start, LEVEL_AT_REST])
 
     def observe(self, state: State) -> State:
         return state
@@ -55,14 +58,11 @@ class UAV:
     def sample_initial(self, key: PRNGKeyArray) -> State:
         return self.reset(key)
 
-    def sample_unsafe(self, key: PRNGKeyArray) -> State:
-        """Anywhere in a cylinder, at any attitude, and at up to the speeds of a flight."""
-        keys = jax.random.split(key, 4)
-        centre = jax.random.choice(keys[0], jnp.asarray(CYLINDERS))
-        place = centre + RADIUS * jax.random.ball(keys[1], 2)
-        height, *motion = jax.random.uniform(keys[2], (7,), minval=-1)
-        velocity, spin = 10 * jnp.array(motion[:3]), 3 * jnp.array(motion[3:])
-        return jnp.hstack([place, 5 + 10 * height, velocity, _direction(keys[3], 4), spin])
+    def sample_unsafe(self, key: PRNGKeyArray, like: State) -> State:
+        which, far, around = jax.random.uniform(key, (3,))
+        centre = jnp.asarray(CYLINDERS)[(len(CYLINDERS) * which).astype(int)]
+        bearing = jnp.array([jnp.cos(math.tau * around), jnp.sin(math.tau * around)])
+        return like.at[:2].set(centre + RADIUS * jnp.sqrt(far) * bearing)
 
     def draw(self, axes: "Axes", states: State) -> None:
         from matplotlib.patches import Circle
@@ -78,14 +78,12 @@ class UAV:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def _direction(key: PRNGKeyArray, size: int) -> Array:
-    point = jax.random.normal(key, (size,))
-    return point / jnp.linalg.norm(point)
-
-
 TASK = Task(
     summary="fly a quadrotor to the origin, and never through a cylinder",
     make=UAV,
     constraint="max(cost) <= 0",
-    steps=30_000_000,
+    steps=20_000_000,
+    repeat=2,
+    discount=0.98,
+    recency=2.0,  # untrained flights stray by hundreds of metres
 )

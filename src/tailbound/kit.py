@@ -1,0 +1,37 @@
+"""The parts from which a method of your own is built. See docs/own-method.md."""
+
+from tailbound.algos.method import Method, Metrics
+from tailbound.learn.actor_critic import Estimates, Learner, estimate, lagrangian, new_policy
+from tailbound.learn.actor_critic import init as new_learner
+from tailbound.learn.advantages import gae
+from tailbound.learn.ppo import improve as improve_by_ppo
+from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.settings import Learning
+from tailbound.learn.window import Window, step_losses
+from tailbound.policy.memories import Budget, Nothing
+from tailbound.policy.network import Network
+from tailbound.policy.policy import Policy
+from tailbound.rollout.segment import Segment
+
+__all__ = [
+    "Aims",
+    "Budget",
+    "Estimates",
+    "Learner",
+    "Learning",
+    "Method",
+    "Metrics",
+    "Network",
+    "Nothing",
+    "Policy",
+    "Problem",
+    "Segment",
+    "Window",
+    "estimate",
+    "gae",
+    "improve_by_ppo",
+    "lagrangian",
+    "new_learner",
+    "new_policy",
+    "step_losses",
+]

@@ -1,0 +1,26 @@
+import pytest
+from toys import Ledge
+
+import tailbound as tb
+
+
+def test_it_spends_exactly_the_budget_unless_overspending_pays():
+    verdict = tb.train("tws", algo="saute", steps=400_000, episodes=1000).verdict
+    assert (verdict.status, verdict.mean_return) == ("met", 40)
+    lax = tb.train("tws", algo=tb.Saute(unsafe_reward=9), steps=400_000, episodes=1000).verdict
+    assert lax.status == "violated"
+
+
+@pytest.mark.slow
+def test_a_limit_of_zero_works():
+    verdict = tb.train(Ledge, "max(cost) <= 0", algo="saute", steps=400_000).verdict
+    assert verdict.status == "met" and verdict.mean_return > 0.6
+
+
+@pytest.mark.slow
+def test_simmer_starts_at_half_of_the_budget_and_ends_near_the_optimum():
+    rows = []
+    run = tb.train("gamble", algo=tb.Saute(simmer=True), callback=rows.append)
+    budgets = [row["budget of max(cost) <= 8"] for row in rows]
+    assert budgets[0] == pytest.approx(4, abs=0.1) and max(budgets) <= 8
+    assert run.verdict.totals["cost"].max() <= 8 and run.verdict.mean_return > 15
