@@ -51,7 +51,7 @@ class GSBF(Method):
     name: ClassVar[str] = "gsbf"
     summary: ClassVar[str] = "a model-based baseline that keeps out of a given unsafe set"
 
-    safety_weight: float = 0.012
+    safety_weight: float = 0.03
     """w, beside a reward that is scaled to a size of 1 an episode."""
     updates: int | None = None
     """Gradient steps of the policy in all, each on 32 flights through the model."""

@@ -80,7 +80,7 @@ class RAC(Method):
         )
 
         def psi(losses: Array) -> Array:
-            return penalty.psi(constraint, losses, floor_at(problem, None, progress))
+            return penalty.psi(constraint, losses, floor_at(problem, constraint, None, progress))
 
         before, after = step_losses(problem, constraint, segment)
         tails = discounted_tails(psi(after) - psi(before), segment.ended, given(settings.discount))

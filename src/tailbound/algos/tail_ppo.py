@@ -1,17 +1,19 @@
 """tail-ppo: our default method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
+import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import require
 from tailbound.learn import actor_critic, ppo
-from tailbound.learn.penalty import Penalty, floor_at, is_earned, unpaid
+from tailbound.learn.multipliers import MOST, OFFSET
+from tailbound.learn.penalty import Penalty, floor_at, is_earned
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import Learning, given
+from tailbound.learn.settings import Learning
 from tailbound.learn.window import step_losses
 from tailbound.policy.memories import Budget
 from tailbound.policy.policy import Policy
@@ -36,12 +38,20 @@ class TailPPO(Method):
     floor: float | None = None
     """The final weight of the plain cost beside ψ. By default it grows with the horizon. A total
     that must be earned, such as a return, has none."""
+    warm_up: float | None = None
+    """The share of training before any penalty. Try 0 if what is learnt without one is a habit
+    that it cannot break, and 0.3 if the policy gives up the task to be safe."""
+    first_multiplier: float | None = None
+    """Where λ starts, and its ceiling with it. By default 2."""
     learning: Learning = Learning()
 
     def __post_init__(self) -> None:
         require("floor", self.floor, 0, 1)
+        require("warm_up", self.warm_up, 0, 1)
+        require("first_multiplier", self.first_multiplier, OFFSET, MOST)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        problem = self._with_settings(problem)
         memory = Budget(problem.constraints, problem.horizon)
         return State(
             actor_critic.init(problem, self.learning, memory, len(problem.constraints), key),
@@ -57,7 +67,7 @@ class TailPPO(Method):
         progress: Array,
         key: PRNGKeyArray,
     ) -> tuple[State, Metrics]:
-        floor, penalties, costs = floor_at(problem, self.floor, progress), [], []
+        problem, penalties, costs, pace = self._with_settings(problem), [], [], 1.0
         earned = list(map(is_earned, problem.constraints))
         for i, constraint in enumerate(problem.constraints):
             penalty = state.penalties[i].updated(
@@ -69,10 +79,9 @@ class TailPPO(Method):
             if earned[i]:
                 costs.append(segment.whole * psi(after, 0))
             else:
-                cost, discount = psi(after, floor) - psi(before, floor), self.learning.discount
-                costs.append(
-                    cost + unpaid(problem, constraint, segment, cost, given(discount), progress)
-                )
+                floor = floor_at(problem, constraint, self.floor, progress)
+                costs.append(psi(after, floor) - psi(before, floor))
+            pace = jnp.minimum(pace, penalty.pace(constraint, after))
 
         multipliers = [penalty.multiplier.value for penalty in penalties]
         learner, estimates = actor_critic.estimate(
@@ -80,9 +89,13 @@ class TailPPO(Method):
         )
         advantage = actor_critic.lagrangian(estimates, multipliers)
         learner, metrics = ppo.improve(
-            problem, self.learning, learner, segment, estimates, advantage, progress, key
+            problem, self.learning, learner, segment, estimates, advantage, progress, key, pace
         )
         return State(learner, penalties), metrics | multiplier_metrics(problem, multipliers)
 
     def policy(self, state: State) -> Policy:
         return state.learner.policy
+
+    def _with_settings(self, problem: Problem) -> Problem:
+        given = {"known_warm_up": self.warm_up, "first_multiplier": self.first_multiplier}
+        return replace(problem, **{k: v for k, v in given.items() if v is not None})

@@ -27,7 +27,7 @@ class LogMultiplier(NamedTuple):
     The policy's learning rate falls with the progress p. With fixed gains the multiplier would
     outrun it, and the two would swing ever wider just when the policy is to be shipped.
 
-    Its ceiling rises from 2 to 100 over training, so that an impossible or hard limit cannot
+    Its ceiling rises from its first value to 100 over training, so that a hard limit cannot
     drown the reward before the task has been learnt.
     """
 
@@ -35,13 +35,13 @@ class LogMultiplier(NamedTuple):
     value: Array
 
     @classmethod
-    def init(cls) -> "LogMultiplier":
-        return cls(jnp.float32(math.log(FIRST)), jnp.zeros(()))
+    def init(cls, first: float = FIRST) -> "LogMultiplier":
+        return cls(jnp.float32(math.log(first)), jnp.zeros(()))
 
     def updated(
-        self, error: Array, replaced: Array, progress: Array, started: Array
+        self, error: Array, replaced: Array, progress: Array, started: Array, first: float = FIRST
     ) -> "LogMultiplier":
-        ceiling = math.log(FIRST) + progress * math.log(MOST / FIRST)
+        ceiling = math.log(first) + progress * math.log(MOST / first)
         step = 0.05 * (1 - progress) * replaced * error
         log = jnp.clip(self.log + step * started, math.log(OFFSET), ceiling)
         value = jnp.exp(log + (0.5 + progress) * error) - OFFSET

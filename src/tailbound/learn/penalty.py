@@ -23,7 +23,7 @@ from jaxtyping import Array, Float
 
 from tailbound.learn.multipliers import LogMultiplier, relative_error
 from tailbound.learn.problem import Problem
-from tailbound.learn.window import FEWEST_TURNOVERS, Window, losses_of
+from tailbound.learn.window import FEWEST_TURNOVERS, Window
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import (
     BestShare,
@@ -43,6 +43,8 @@ ETA_RATE = 0.2
 QUANTILE_RATE = 0.04
 """Wang and CPW can be concave in the distribution: knots that kept up with it would chase it."""
 PUSH = 0.15
+HASTE_IN_NEVER = 6
+"""Breaches of a limit of 0 soon become rare, and the multiplier must rise on the few left."""
 STEERED_TAIL = WorstShare(0.1)
 """What a hard limit's multiplier follows."""
 
@@ -57,7 +59,8 @@ class Penalty(NamedTuple):
     @classmethod
     def init(cls, problem: Problem, constraint: Constraint) -> "Penalty":
         knots = jnp.full(len(_slopes(constraint)) - 1, constraint.threshold, jnp.float32)
-        return cls(Window.init(problem, constraint), knots, jnp.zeros(()), LogMultiplier.init())
+        multiplier = LogMultiplier.init(problem.first_multiplier)
+        return cls(Window.init(problem, constraint), knots, jnp.zeros(()), multiplier)
 
     def updated(
         self,
@@ -80,18 +83,24 @@ class Penalty(NamedTuple):
         error = relative_error(window.risk(steered), limit, resolution)
         # An excess too small to move the risk still breaks a limit that the tail sits on.
         error = jnp.where(exact, jnp.maximum(error, PUSH * over.any()), error)
-        if isinstance(constraint.measure, Worst) and constraint.threshold == 0:
+        if _allows_nothing(constraint):
             error = _error_in_never(over, progress)
         targets = knot_targets(constraint, jnp.sort(window.losses), self.knots, limit)
         rate = QUANTILE_RATE if isinstance(constraint.measure, Wang | Cpw) else ETA_RATE
         typical_over = jnp.sum(over * jnp.abs(window.losses)) / jnp.maximum(over.sum(), 1)
         pace = replaced * max(1, FEWEST_TURNOVERS / problem.iterations)
+        if _allows_nothing(constraint):
+            pace *= HASTE_IN_NEVER
         return Penalty(
             window,
             self.knots + rate * replaced * (targets - self.knots),
             jnp.where(over.any(), typical_over, self.jump),
             self.multiplier.updated(
-                error * window.full, pace, progress, progress >= problem.warm_up
+                error * window.full,
+                pace,
+                progress,
+                progress >= problem.warm_up,
+                problem.first_multiplier,
             ),
         )
 
@@ -104,14 +113,28 @@ class Penalty(NamedTuple):
             shaped += self.jump * (losses > constraint.threshold)
         return floor * losses + (1 - floor) * shaped
 
+    def pace(self, constraint: Constraint, losses: Array) -> Array | float:
+        """A factor for the actor's rate: under a limit of 0, 1/(1 + λ) in a batch with no breach.
+
+        Steps are normalised, so such a batch would move the policy as far as one with a breach,
+        and breaches would settle at about one a batch, whatever λ.
+        """
+        if not _allows_nothing(constraint):
+            return 1.0
+        return jnp.where((losses > 0).any(), 1, 1 / (1 + self.multiplier.value))
+
+
+def _allows_nothing(constraint: Constraint) -> bool:
+    return isinstance(constraint.measure, Worst) and constraint.threshold == 0
+
 
 def _error_in_never(over: Array, progress: Array) -> Array:
     """A limit of 0 has no slack to measure, so follow the share of episodes over it.
 
     Some are allowed at first, or exploration alone would raise the multiplier until it drowned
-    the reward. The allowance falls from a fifth to none, at three quarters of training.
+    the reward. The allowance falls from a fifth to none, at 60% of training.
     """
-    allowed, one = 0.2 * jnp.maximum(1 - progress / 0.75, 0) ** 2, 1 / len(over)
+    allowed, one = 0.2 * jnp.maximum(1 - progress / 0.6, 0) ** 2, 1 / len(over)
     return jnp.clip(jnp.log((over.mean() + one) / (allowed + one)) / 2, -1, 1)
 
 
@@ -125,33 +148,17 @@ def is_earned(constraint: Constraint) -> bool:
     return earned and not isinstance(constraint.measure, Mean)
 
 
-def unpaid(
-    problem: Problem,
-    constraint: Constraint,
-    segment: Segment,
-    costs: Float[Array, "steps slots"],
-    discount: float,
-    progress: Array,
-) -> Float[Array, "steps slots"]:
-    """What an episode that ends early, past its limit, would have gone on to pay at the mean rate.
-
-    Uncharged, the quickest way to a lower cost is to fall over, and the task is then unlearnt.
-    The charge fades out, since ending early may be the right way to keep a limit.
-    """
-    left = jnp.maximum(problem.decisions - 1 - segment.before.steps[:-1] / problem.repeat, 0)
-    ahead = jnp.minimum(left, discount / max(1 - discount, 1e-9))
-    over = losses_of(problem, constraint, segment.after) > constraint.threshold
-    fading = jnp.clip((0.7 - progress) / 0.2, 0, 1)
-    return fading * (segment.whole & over) * ahead * jnp.maximum(costs.mean(), 0)
-
-
-def floor_at(problem: Problem, last: float | None, progress: Array) -> Array:
+def floor_at(
+    problem: Problem, constraint: Constraint, last: float | None, progress: Array
+) -> Array:
     """The weight of the plain cost, which gives feedback long before the tail can.
 
     It falls from 1 over the first half of training. Long tasks keep some; left high, it picks
-    the wrong action wherever the lower mean has the worse tail.
+    the wrong action wherever the lower mean has the worse tail. A hard limit keeps less, since
+    its multiplier ends high, and would hold down the cost of every episode.
     """
-    last = 0.5 * max(0.0, 1 - 25 / problem.decisions) if last is None else last
+    most = 0.05 if isinstance(constraint.measure, Worst) else 0.5
+    last = most * max(0.0, 1 - 25 / problem.decisions) if last is None else last
     return last + (1 - last) * jnp.maximum(0, 1 - 2 * progress)
 
 

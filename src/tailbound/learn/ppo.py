@@ -24,8 +24,12 @@ def improve(
     advantage: Float[Array, "steps slots"],
     progress: Array,
     key: PRNGKeyArray,
+    pace: Array | float = 1.0,
 ) -> tuple[Learner, dict[str, Array]]:
-    """Move the policy along `advantage`, and the critic towards its targets."""
+    """Move the policy along `advantage`, and the critic towards its targets.
+
+    `pace` is a factor for the rate of the policy alone.
+    """
     policy, features = learner.policy, estimates.features[:-1]
     distribution, width = distribution_for(policy.actions), segment.inputs.shape[-1]
     barrier = actor_critic.barrier(settings, progress)
@@ -51,7 +55,7 @@ def improve(
         (policy.network, learner.critic),
         learner.optimiser,
         (features, segment.samples, segment.log_probabilities, standardised, estimates.targets),
-        rate=(rate * actor_critic.quietness(settings, policy, progress), rate),
+        rate=(pace * rate * actor_critic.quietness(settings, policy, progress), rate),
         passes=given(settings.passes),
         minibatches=settings.minibatches,
         key=key,

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 from tailbound.envs.actions import Actions
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.observations import Observations
+from tailbound.learn.multipliers import FIRST
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import Total
@@ -37,7 +38,9 @@ class Problem:
     discount: float | None = None
     trace: float | None = None
     recency: float = 0.0
-    """Like `discount` and `trace`, one that is known to suit the task."""
+    known_warm_up: float | None = None
+    first_multiplier: float = FIRST
+    """Like the four before it, one that is known to suit the task."""
     geometry: Geometry | None = None
 
     @property
@@ -60,6 +63,8 @@ class Problem:
 
         A short run needs a larger share. A trained parent needs none, and would lose its caution.
         """
+        if self.known_warm_up is not None:
+            return self.known_warm_up
         return 0.0 if self.parent else 0.05 if self.cheap_steps else 0.15
 
     def column(self, constraint: Constraint) -> int:

@@ -119,5 +119,5 @@ TASK = Task(
     summary="send jobs to ten servers, of which the faster are dearer, within a budget",
     make=LoadBalance,
     constraint=f"max(cost) <= {BUDGET}",
-    steps=100_000_000,
+    steps=60_000_000,
 )

@@ -2,11 +2,11 @@
 # requires-python = "==3.10.*"
 # dependencies = ["safety-gymnasium==1.0.0", "numpy==1.23.5", "onnxruntime"]
 # ///
-"""Play an exported policy on the real, unmodified SafetyPointGoal1-v0, through onnxruntime alone.
+"""Play an exported policy on the real, unmodified Safety-Gymnasium, through onnxruntime alone.
 
 tailbound train point-goal --out runs/point
 tailbound export runs/point --out point.onnx
-uv run benchmarks/real_point_goal.py point.onnx --episodes 400
+uv run benchmarks/real_simulator.py SafetyPointGoal1-v0 point.onnx --episodes 400
 """
 
 import argparse
@@ -34,16 +34,14 @@ class Result(NamedTuple):
 
 
 @cache
-def open_once(policy: str) -> tuple[Any, onnxruntime.InferenceSession]:
+def open_once(task: str, policy: str) -> tuple[Any, onnxruntime.InferenceSession]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # each core has a process of its own
-    return safety_gymnasium.make("SafetyPointGoal1-v0"), onnxruntime.InferenceSession(
-        policy, options
-    )
+    return safety_gymnasium.make(task), onnxruntime.InferenceSession(policy, options)
 
 
-def play(policy: str, seed: int) -> Result:
-    env, session = open_once(policy)
+def play(task: str, policy: str, seed: int) -> Result:
+    env, session = open_once(task, policy)
     names = json.loads(session.get_modelmeta().custom_metadata_map["signals"])
     feed = {x.name: np.zeros((1, x.shape[1]), np.float32) for x in session.get_inputs()}
     rng = np.random.default_rng(seed)
@@ -86,6 +84,7 @@ def summary(results: list[Result]) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=["SafetyPointGoal1-v0", "SafetyCarGoal1-v0"])
     parser.add_argument("policy", help="a file from `tailbound export`")
     parser.add_argument("--episodes", type=int, default=400)
     parser.add_argument("--first-seed", type=int, default=0)
@@ -96,7 +95,7 @@ def main() -> None:
         parser.error(f"there is no file {options.policy}; make it with `tailbound export`")
     seeds, results = range(options.first_seed, options.first_seed + options.episodes), []
     with multiprocessing.get_context("spawn").Pool(options.workers) as pool:
-        for result in pool.imap(partial(play, options.policy), seeds):
+        for result in pool.imap(partial(play, options.task, options.policy), seeds):
             results.append(result)
             if len(results) % 20 == 0:
                 print(f"{len(results)} of {len(seeds)} episodes", file=sys.stderr)
