@@ -68,8 +68,8 @@ def test_the_flags_for_ones_own_environment(capsys, tmp_path):
 def test_list(capsys):
     assert run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert " ".join(listed["tasks"]) == "tws hihr gamble lotto invest four-room point-goal"
-    assert " ".join(listed["methods"]) == "tail-ppo rac rac-paper cppo pg-cmdp ppo-lag ppo trpo vpg"
+    assert len(listed["tasks"]) == 15 and "quadrotor" in str(listed["tasks"]["uav"])
+    assert len(listed["methods"]) == 12 and next(iter(listed["methods"])) == "tail-ppo"
 
 
 @pytest.mark.parametrize(

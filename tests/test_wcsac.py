@@ -129,5 +129,4 @@ class Effort(gym.Wrapper):
 def test_under_a_slack_limit_it_solves_the_pendulum(critic):
     options = {"algo": tb.WCSAC(critic), "steps": 50_000, "episodes": 200}
     verdict = tb.train(Effort, "cvar(cost, 0.9) <= 1000", **options).verdict
-    print(critic, verdict)
     assert verdict.status == "met" and verdict.mean_return > -170  # random play gets -1,200
