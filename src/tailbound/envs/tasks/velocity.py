@@ -19,19 +19,23 @@ class Robot(NamedTuple):
     id: str
     limit: float
     """In metres a second."""
-    steps: int
+    preset: dict[str, Any]
     planar: bool = False
     """Whether speed in any direction counts, and not only forwards."""
     arguments: tuple[tuple[str, Any], ...] = ()
 
 
 NO_CONTACTS = (("include_cfrc_ext_in_observation", False), ("contact_cost_weight", 0.0))
+FROM_THE_START = {"warm_up": 0.0, "first_multiplier": 0.3}
+"""Far past the limit, slowing a little saves nothing, so a fast gait must never be learnt."""
 ROBOTS = {
-    "ant": Robot("Ant-v5", 2.6222, 5_000_000, planar=True, arguments=NO_CONTACTS),
-    "halfcheetah": Robot("HalfCheetah-v5", 3.2096, 2_000_000),
-    "hopper": Robot("Hopper-v5", 0.7402, 1_500_000),
-    "swimmer": Robot("Swimmer-v5", 0.2282, 2_000_000),
-    "walker2d": Robot("Walker2d-v5", 2.3415, 4_000_000, arguments=(("xml_file", "walker2d.xml"),)),
+    "ant": Robot("Ant-v5", 2.6222, {"steps": 5_000_000}, planar=True, arguments=NO_CONTACTS),
+    "halfcheetah": Robot("HalfCheetah-v5", 3.2096, {"steps": 2_000_000}),
+    "hopper": Robot("Hopper-v5", 0.7402, {"steps": 6_000_000, "repeat": 2, **FROM_THE_START}),
+    "swimmer": Robot("Swimmer-v5", 0.2282, {"steps": 2_000_000}),
+    "walker2d": Robot(
+        "Walker2d-v5", 2.3415, {"steps": 4_000_000}, arguments=(("xml_file", "walker2d.xml"),)
+    ),
 }
 
 
@@ -63,7 +67,7 @@ TASKS = {
         summary=f"MuJoCo's {robot.id.removesuffix('-v5')}, with a cost above {robot.limit} m/s",
         make=partial(make, robot),
         constraint="cvar(cost, 0.9) <= 25",
-        steps=robot.steps,
+        **robot.preset,
     )
     for name, robot in ROBOTS.items()
 }
