@@ -1,3 +1,4 @@
+import math
 import os
 import shutil
 import sys
@@ -5,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from jax.tree_util import register_static
 from toys import QUICK, stop_after
 
 import tailbound as tb
 from tailbound import algos
 from tailbound.cli.main import run
+from tailbound.kit import Nothing, new_policy
 from tailbound.sweeps.study import read
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "overspend.py"
@@ -127,3 +130,68 @@ def test_a_faulty_method_is_refused_before_anything_is_written(text, told):
     with pytest.raises(tb.InputError, match=told):
         tb.train("tws", algo="mine.py:Mine", out="run")
     assert not Path("run").exists()
+
+
+def write_method(path, top):
+    Path(path).parent.mkdir(exist_ok=True)
+    body = "@dataclass(frozen=True)\nclass Mine(tb.PPO):\n gain: float = GAIN"
+    Path(path).write_text(f"import tailbound as tb\nfrom dataclasses import *\n{top}\n{body}")
+
+
+def test_two_helpers_of_one_name_are_never_confused():
+    for number in (1, 2):
+        write_method(f"v{number}/mine.py", "from twin_helper import GAIN")
+        Path(f"v{number}/twin_helper.py").write_text(f"GAIN = {number}")
+    assert algos.resolve("v1/mine.py:Mine").gain == 1
+    with pytest.raises(tb.InputError, match="different names"):
+        algos.resolve("v2/mine.py:Mine")
+
+
+def test_an_edit_reaches_every_method_however_it_imports_the_file():
+    Path("lib").mkdir()
+    Path("lib/far_bits.py").write_text("GAIN = 1")
+    Path("go_between.py").write_text("from far_bits import GAIN")
+    write_method("one.py", "import sys\nsys.path.insert(0, 'lib')\nfrom far_bits import GAIN")
+    write_method("two.py", "from go_between import GAIN")
+    before = [algos.resolve(f"{name}.py:Mine") for name in ("one", "two")]
+    edit_unseen("lib/far_bits.py", "1", "2")
+    after = [algos.resolve(f"{name}.py:Mine") for name in ("one", "two")]
+    assert [method.gain for method in before + after] == [1, 1, 2, 2]
+    assert len({method.code_digest for method in before + after}) == 4
+
+
+def idle(memory=Nothing(), extra=lambda key: 0.0, metrics=(), note=lambda: ()):  # noqa: B008
+    @dataclass(frozen=True)
+    class Idle(tb.Method):
+        def init(self, problem, key):
+            return new_policy(problem, memory, (4,), key), extra(key)
+
+        def update(self, problem, state, *_):
+            return state, dict.fromkeys(metrics, 0.0)
+
+        def policy(self, state):
+            return state[0]
+
+        def notes(self, *_):
+            return note()
+
+    return Idle()
+
+
+@pytest.mark.parametrize(
+    ("fault", "told"),
+    [
+        ({"extra": lambda key: key}, r"state\[1\] is a random key"),
+        ({"extra": lambda key: -math.inf}, r"state\[1\] is not finite"),
+        ({"memory": register_static(type("Other", (Nothing,), {}))()}, "loaded again"),
+        ({"metrics": ["return"]}, "name is taken"),
+    ],
+)
+def test_a_method_that_breaks_the_contract_is_told_how(fault, told):
+    with pytest.raises(tb.InputError, match=told):
+        tb.train("tws", algo=idle(**fault), **QUICK)
+
+
+def test_a_fault_in_the_notes_does_not_cost_the_verdict():
+    verdict = tb.train("tws", algo=idle(note=lambda: 1 / 0), **QUICK).verdict
+    assert "ZeroDivisionError" in verdict.notes[-1]

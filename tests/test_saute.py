@@ -2,6 +2,7 @@ import pytest
 from toys import Ledge
 
 import tailbound as tb
+from tailbound.risk.grammar import parse_all
 
 
 def test_it_spends_exactly_the_budget_unless_overspending_pays():
@@ -24,3 +25,10 @@ def test_simmer_starts_at_half_of_the_budget_and_ends_near_the_optimum():
     budgets = [row["budget of max(cost) <= 8"] for row in rows]
     assert budgets[0] == pytest.approx(4, abs=0.1) and max(budgets) <= 8
     assert run.verdict.totals["cost"].max() <= 8 and run.verdict.mean_return > 15
+
+
+def test_what_it_trains_for_can_be_saved_and_read_again():
+    written = ["prob(crash) <= 10%", "prob(cost > 3) <= 5%", "cvar(lowest(speed), 0.9) >= 2"]
+    budgets = tb.Saute().trains_for(parse_all(written))
+    assert parse_all(list(map(str, budgets))) == budgets
+    assert [budget.threshold for budget in budgets] == [0, 3, -2]

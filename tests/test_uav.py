@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import tailbound as tb
 from tailbound.envs import quadrotor
 from tailbound.envs.tasks.uav import CYLINDERS, START, UAV
+from tailbound.learn.barrier import Barrier
 
 ROTORS = np.array([[0.5, 0, 0], [0, -0.5, 0], [-0.5, 0, 0], [0, 0.5, 0]])
 UP = np.array([0, 0, 1.0])
@@ -68,3 +69,9 @@ def test_who_flies_through_a_cylinder_on_the_way_to_the_goal(algo, least, most):
     verdict = tb.train("uav", algo=algo, quiet=True).verdict
     assert least <= np.mean(verdict.totals["cost"] > 0) <= most
     assert verdict.mean_return > -50  # hovering gets -135
+
+
+def test_the_barriers_bound_counts_flights_that_are_unsafe_at_different_times():
+    wall = Barrier(lambda states: 40 * states - 20, lambda states: states)
+    flights = np.eye(21, 40, k=-1)[..., None]  # half of them enter the set, each for one step
+    assert wall.chance_bound(flights, np.ones((5, 1))) == pytest.approx(0.5, abs=1e-4)

@@ -52,8 +52,7 @@ class Saute(Method):
         require_flag("simmer", self.simmer)
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
-        hard = (replace(c, measure=Worst(), limit=c.sign * c.threshold) for c in constraints)
-        budgets = tuple(dict.fromkeys(hard))
+        budgets = tuple(dict.fromkeys(map(_in_every_episode, constraints)))
         for earned in filter(is_earned, budgets):
             raise InputError(
                 f"saute needs a budget to spend, and under {earned} an episode starts past it. "
@@ -103,6 +102,12 @@ class Saute(Method):
 
     def policy(self, state: State) -> Policy:
         return state.learner.policy
+
+
+def _in_every_episode(constraint: Constraint) -> Constraint:
+    if constraint.total.kind == "any":
+        return replace(constraint, limit=0.0)
+    return replace(constraint, measure=Worst(), limit=constraint.sign * constraint.threshold)
 
 
 def _memory(problem: Problem, schedules: list[Simmer]) -> HeadStart:

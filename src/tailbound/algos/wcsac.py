@@ -93,7 +93,8 @@ class WCSAC(Method):
         width = self.width or default_width(problem)
         require_heir(problem, (width, width), squashed=True)
         capacity = self.capacity or default_capacity(problem)
-        needed = 24 * (capacity + 8 * self.batch) * (problem.observations.size + 8)
+        row = problem.observations.size + distribution_for(problem.actions).size + 8
+        needed = 24 * (capacity + 8 * self.batch) * row
         require_memory(needed, f"A replay of {capacity:,} transitions", "Lower capacity or batch.")
         discount = problem.discount or max(0.99**problem.repeat, 0.9)
         return replace(

@@ -17,7 +17,7 @@ from tailbound.learn.advantages import discounted_tails, gae
 from tailbound.learn.descent import OPTIMISER, descend
 from tailbound.learn.exploration import discrete_temperature, next_deviation, share_of_most
 from tailbound.learn.problem import Problem
-from tailbound.learn.settings import Learning, given
+from tailbound.learn.settings import Learning, given, require_heir
 from tailbound.policy.memories import Budget, Memory
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
@@ -71,6 +71,7 @@ def new_policy(
     squashed: bool = False,
 ) -> Policy:
     """For the problem's spaces, and with the weights of its parent if it has one."""
+    require_heir(problem, hidden, squashed)
     spaces = problem.observations, problem.actions
     policy = Policy.init(*spaces, problem.repeat, memory, hidden, key, squashed)
     return policy if problem.parent is None else inherited(policy, problem.parent)

@@ -1,10 +1,12 @@
 """A stochastic barrier function: B is near 0 at the start, 1 on the unsafe set, and does not rise.
 
-Then B bounds the chance of ever being unsafe (Kushner, 1967; Prajna et al., 2007):
+If it truly never rose on average, B(initial) would bound the chance of ever being unsafe (Kushner,
+1967; Prajna et al., 2007). A learned one does rise, so we give
 
-    P(unsafe) ≤ (max B(initial) + Σₜ (E[B(xₜ₊₁) − B(xₜ)])⁺) / min B(unsafe).
+    P(unsafe) ≤ E[maxₜ B(xₜ)] / min B(unsafe),
 
-We can take those extremes only over samples, and the flights are a model's, so it is an estimate.
+which holds for any B, by Markov's inequality. We can take the minimum only over samples,
+and the flights are a model's, so it is an estimate.
 """
 
 from typing import NamedTuple
@@ -45,5 +47,4 @@ class Barrier(NamedTuple):
 
     def chance_bound(self, flights: Flights, unsafe: Array) -> Array:
         along, inside = (jax.nn.sigmoid(self.logit(states)) for states in (flights, unsafe))
-        drift = jax.nn.relu(jnp.diff(along, axis=0).mean(axis=1)).sum()
-        return jnp.minimum((along[0].max() + drift) / inside.min(), 1)
+        return jnp.minimum(along.max(axis=0) / inside.min(), 1).mean()

@@ -157,8 +157,9 @@ def floor_at(
     the wrong action wherever the lower mean has the worse tail. A hard limit keeps less, since
     its multiplier ends high, and would hold down the cost of every episode.
     """
-    most = 0.05 if isinstance(constraint.measure, Worst) else 0.5
-    last = most * max(0.0, 1 - 25 / problem.decisions) if last is None else last
+    long = max(0.0, 1 - 25 / problem.decisions)
+    usual = 0.05 * long if isinstance(constraint.measure, Worst) else problem.floor or 0.5 * long
+    last = usual if last is None else last
     return last + (1 - last) * jnp.maximum(0, 1 - 2 * progress)
 
 

@@ -38,9 +38,11 @@ class Problem:
     discount: float | None = None
     trace: float | None = None
     recency: float = 0.0
+    learning_rate: float | None = None
+    floor: float | None = None
     known_warm_up: float | None = None
     first_multiplier: float = FIRST
-    """Like the four before it, one that is known to suit the task."""
+    """Like the six before it, one that is known to suit the task."""
     geometry: Geometry | None = None
 
     @property

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.learn.problem import Problem
+from tailbound.policy.distributions import distribution_for
 
 NUMBERS_KEPT = 2**24
 """By default, at most: the ring is part of every checkpoint."""
@@ -47,5 +48,5 @@ class Replay(NamedTuple):
 
 
 def default_capacity(problem: Problem) -> int:
-    row = 2 * problem.observations.size + problem.actions.size + 8
+    row = 2 * problem.observations.size + distribution_for(problem.actions).size + 8
     return max(min(problem.all_decisions, NUMBERS_KEPT // row, 10**6), 1)

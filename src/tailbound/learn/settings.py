@@ -78,7 +78,7 @@ class Learning:
         reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
         defaults = {
             "width": default_width(problem),
-            "learning_rate": 0.004 if plentiful else 0.002,
+            "learning_rate": problem.learning_rate or (0.004 if plentiful else 0.002),
             "passes": 1 if plentiful else 10 if short else 4,
             "barrier": 0.03 if short else 0.01,
             "discount": problem.discount or min(max(1 - reach, 0.96), 0.99),

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
+from tailbound.errors import InputError
 from tailbound.policy.backward import CLASSES
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Budget, HeadStart, Memory, Nothing, QuantileLevel
@@ -52,6 +53,15 @@ def skeleton(description: dict[str, Any]) -> Policy:
         )
 
     return replace(jax.eval_shape(build), origin=_origin(description["origin"]))
+
+
+def can_be_saved(memory: Memory) -> bool:
+    """Whether it would come back as it is."""
+    try:
+        rebuilt = jax.eval_shape(lambda: _build_memory(_describe_memory(memory), 1))
+    except (InputError, ValueError):
+        return False
+    return jax.tree.structure(rebuilt) == jax.tree.structure(memory)
 
 
 def _describe_memory(memory: Memory) -> list[Any]:

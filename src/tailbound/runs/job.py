@@ -93,6 +93,8 @@ class Job:
             discount=preset.discount,
             trace=preset.trace,
             recency=preset.recency,
+            learning_rate=preset.learning_rate,
+            floor=preset.floor,
             known_warm_up=None if self.parent else preset.warm_up,
             first_multiplier=preset.first_multiplier or Problem.first_multiplier,
             geometry=world.geometry,

@@ -15,6 +15,7 @@ from tailbound.learn.problem import Aims
 from tailbound.learn.window import TOLERANCE
 from tailbound.rollout import compiled, host
 from tailbound.runs.aims import aim
+from tailbound.runs.contract import notes_of, require_first_state, require_new_names
 from tailbound.runs.engines import CompiledEngine, HostEngine, require_numbers
 from tailbound.runs.experience import Experience
 from tailbound.runs.folder import Folder, Nowhere
@@ -72,8 +73,7 @@ def run(
                 open_player(job.held_out, job.plan.episodes, workers, say, job.plan.slots)
             )
         policy, verdict = put_to_test(job, choice, training.experience, player, say)
-    notes = job.method.notes(job.problem, training.state, policy, job.seeds.key())
-    verdict = replace(verdict, notes=(*verdict.notes, *notes))
+    verdict = replace(verdict, notes=(*verdict.notes, *notes_of(job, training.state, policy)))
     steps = int(training.rounds) * job.plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
 
@@ -91,6 +91,8 @@ def _opened(job: Job, workers: int | None, progress: Progress) -> Iterator[tuple
 
 def _start(job: Job, engine: Engine) -> Training:
     state, slots = engine.start()
+    if job.method.code_digest:
+        require_first_state(job, state)
     experience = Experience.init(job.world, 2 * job.plan.episodes)
     snapshots = Snapshots.init(job.method.policy(state))
     return Training(
@@ -149,9 +151,9 @@ def _round(job: Job, engine: Engine, training: Training, began: float) -> tuple[
         snapshots = snapshots.updated(
             job.method.policy(state), excess, latest[:, 0].mean(), rounds / planned
         )
-    row |= _measured(job, latest) | {
-        name: float(np.mean(values)) for name, values in metrics.items()
-    }
+    row |= _measured(job, latest)
+    require_new_names(job, metrics, row)
+    row |= {name: float(np.mean(values)) for name, values in metrics.items()}
     row |= {
         f"aim of {c}": float(limit)
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)

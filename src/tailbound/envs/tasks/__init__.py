@@ -37,6 +37,8 @@ class Preset:
     discount: float | None = None
     trace: float | None = None
     recency: float = 0.0
+    learning_rate: float | None = None
+    floor: float | None = None
     warm_up: float | None = None
     first_multiplier: float | None = None
 

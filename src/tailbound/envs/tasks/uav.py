@@ -82,7 +82,7 @@ TASK = Task(
     summary="fly a quadrotor to the origin, and never through a cylinder",
     make=UAV,
     constraint="max(cost) <= 0",
-    steps=60_000_000,
+    steps=200_000_000,
     repeat=2,
     discount=0.98,
     recency=2.0,  # untrained flights stray by hundreds of metres
