@@ -27,7 +27,7 @@ VARIANTS = {name: (name, {}) for name in algos.METHODS} | {
     "own": (EXAMPLE, {}),
 }
 ON_THE_RETURN, ON_A_COST = ("cppo", "pg-cmdp"), ("rac", "rac-paper", "saute")
-SMALL = {"steps": 1024, "num_envs": 8, "episodes": 40, "quiet": True}
+SMALL = {"steps": 2048, "num_envs": 8, "episodes": 40, "quiet": True}
 
 
 def small(variant):

@@ -59,8 +59,12 @@ def test_every_sweep_file_has_the_runs_that_it_says():
         "cppo": 250,
         "cppo-two-cores": 33,
         "gamble": 12,
+        "hard-limits": 9,
         "invest": 21,
         "price-of-safety": 24,
+        "rac-four-room": 21,
+        "rac-table-1": 78,
+        "rac-table-2": 51,
     }
 
 

@@ -1,12 +1,11 @@
-import math
 import os
 import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax.numpy as jnp
 import pytest
-from jax.tree_util import register_static
 from toys import QUICK, stop_after
 
 import tailbound as tb
@@ -160,7 +159,7 @@ def test_an_edit_reaches_every_method_however_it_imports_the_file():
     assert len({method.code_digest for method in before + after}) == 4
 
 
-def idle(memory=Nothing(), extra=lambda key: 0.0, metrics=(), note=lambda: ()):  # noqa: B008
+def idle(memory=Nothing(), extra=lambda key: jnp.zeros(()), metrics=(), note=lambda: ()):  # noqa: B008
     @dataclass(frozen=True)
     class Idle(tb.Method):
         def init(self, problem, key):
@@ -182,8 +181,8 @@ def idle(memory=Nothing(), extra=lambda key: 0.0, metrics=(), note=lambda: ()): 
     ("fault", "told"),
     [
         ({"extra": lambda key: key}, r"state\[1\] is a random key"),
-        ({"extra": lambda key: -math.inf}, r"state\[1\] is not finite"),
-        ({"memory": register_static(type("Other", (Nothing,), {}))()}, "loaded again"),
+        ({"extra": lambda key: jnp.array(-jnp.inf)}, r"state\[1\] is not finite"),
+        ({"memory": type("Other", (Nothing,), {})()}, "loaded again"),
         ({"metrics": ["return"]}, "name is taken"),
     ],
 )

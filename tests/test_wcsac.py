@@ -14,12 +14,12 @@ from tailbound.learn.replay import Replay
 from tailbound.policy.distributions import Squashed
 from tailbound.risk.grammar import parse_all
 
-STAGES, DISCOUNT, STEPS = 3, 0.9, 3000
+STAGES, DISCOUNT = 3, 0.9
 
 
-def fitted_cvar(name, draw):
+def fitted_cvar(name, draw, steps=3000):
     """Three stages. Action 0 costs nothing at first; all else costs a draw, later by action 1."""
-    adam = optax.adam(optax.linear_schedule(0.005, 0, STEPS))
+    adam = optax.adam(optax.linear_schedule(0.005, 0, steps))
 
     def choice(stage, action):
         return Choice.of(jax.nn.one_hot(stage, STAGES), jax.nn.one_hot(action, 2), True)
@@ -37,7 +37,7 @@ def fitted_cvar(name, draw):
     @jax.jit
     def fit(key):
         critic = COST_CRITICS[name].init(STAGES, 32, 2, key)
-        critic = jax.lax.scan(step, (critic, adam.init(critic)), jax.random.split(key, STEPS))[0][0]
+        critic = jax.lax.scan(step, (critic, adam.init(critic)), jax.random.split(key, steps))[0][0]
         first, keys = choice(np.zeros(2, int), np.arange(2)), jax.random.split(key, 64)
         tails = [jax.vmap(lambda k, s=s: critic.cvar(first, s, k))(keys) for s in (1, 0.5, 0.1)]
         return jnp.array(tails).mean(axis=1)
@@ -65,7 +65,7 @@ def test_the_gaussian_critic_recovers_a_normal_cost_but_not_a_skewed_one():
 
 
 def test_the_quantile_critic_recovers_a_skewed_cost():
-    np.testing.assert_allclose(fitted_cvar("iqn", skewed), true_cvar(skewed), rtol=0.08)
+    np.testing.assert_allclose(fitted_cvar("iqn", skewed, 15_000), true_cvar(skewed), rtol=0.08)
 
 
 def test_the_squashed_density_follows_the_change_of_variables():
@@ -74,7 +74,9 @@ def test_the_squashed_density_follows_the_change_of_variables():
     sample, log_density = distribution.draw(outputs, noise)
     slope = jax.grad(lambda z: distribution.draw(outputs, z)[0].sum())(noise)
     assert log_density == pytest.approx((stats.norm.logpdf(noise) - np.log(slope))[:, 0], abs=1e-4)
-    assert distribution.log_probability(outputs, sample, 1) == pytest.approx(log_density, abs=1e-4)
+    np.testing.assert_allclose(
+        distribution.log_probability(outputs, sample, 1), log_density, atol=1e-4
+    )
 
 
 def test_the_replay_keeps_the_latest_wanted_rows():

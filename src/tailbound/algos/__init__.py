@@ -48,7 +48,7 @@ def _checked(algo: Any) -> Method:
     for field in fields(kind) if algo is kind else ():
         if field.default is MISSING and field.default_factory is MISSING:
             raise InputError(f"Give the setting {field.name} of {kind.__name__} a default.")
-    method = kind() if algo is kind else algo
+    method: Any = kind() if algo is kind else algo
     own.require_settings(method.name, _flat(method))
     return method
 

@@ -45,8 +45,10 @@ def build_model(policy: Policy) -> ModelProto:
         tensor("action", actions.size, actions.integer),
         tensor("next_memory", widths["memory"]),
     ]
+    used = {name for node in graph.nodes for name in node.input}  # a runtime warns of the others
+    constants = [constant for constant in graph.constants if constant.name in used]
     model = helper.make_model_gen_version(
-        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
+        helper.make_graph(graph.nodes, "policy", inputs, outputs, constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="tailbound",
         producer_version=version("tailbound"),

@@ -103,6 +103,7 @@ class QuantileCritic(eqx.Module):
         key: PRNGKeyArray,
     ) -> Array:
         levels, next_levels = stratified_levels(key, (2, LEVELS))
+        levels = 1 - levels**2  # the upper tail is what is limited, and is the slowest to learn
         targets = cost[:, None] + discount[:, None] * target.quantiles(following, next_levels)
         return quantile_huber(self.quantiles(taken, levels), levels, targets, KAPPA)
 

@@ -16,7 +16,7 @@ def require_first_state(job: Job, state: Any) -> None:
     name = job.method.name
     for path, leaf in jax.tree.leaves_with_path(state):
         where = f"In {name}, state{jax.tree_util.keystr(path)}"
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             raise InputError(f"{where} is a random key. Use the one that update is given.")
         if not np.isfinite(leaf).all():
             raise InputError(f"{where} is not finite, which stands for a fault. Use a number.")

@@ -56,7 +56,7 @@ class SpeedLimit(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 def make(robot: Robot, render_mode: str | None = None) -> SpeedLimit:
     require_extra("mujoco", "mujoco")
     constructor: Any = gymnasium.spec(robot.id).entry_point
-    bare = load_env_creator(constructor)
+    bare: Any = load_env_creator(constructor)
     return SpeedLimit(
         bare(render_mode=render_mode, **dict(robot.arguments)), robot.limit, robot.planar
     )
