@@ -28,7 +28,7 @@ from tailbound.rollout.segment import Segment
 MOST_UPDATES, MODEL_STEPS, MODEL_BATCH = 2000, 4, 256
 FLIGHTS, SAMPLES = 32, 512
 CERTIFIED = 1000
-WARM = 0.25
+WARM = 0.08
 
 
 class State(NamedTuple):
@@ -51,7 +51,7 @@ class GSBF(Method):
     name: ClassVar[str] = "gsbf"
     summary: ClassVar[str] = "a model-based baseline that keeps out of a given unsafe set"
 
-    safety_weight: float = 0.03
+    safety_weight: float = 0.05
     """w, beside a reward that is scaled to a size of 1 an episode."""
     updates: int | None = None
     """Gradient steps of the policy in all, each on 32 flights through the model."""

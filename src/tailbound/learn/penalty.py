@@ -114,14 +114,16 @@ class Penalty(NamedTuple):
         return floor * losses + (1 - floor) * shaped
 
     def pace(self, constraint: Constraint, losses: Array) -> Array | float:
-        """A factor for the actor's rate: under a limit of 0, 1/(1 + λ) in a batch with no breach.
+        """A factor for the actor's rate: under a limit of 0, where λ gets very large.
 
-        Steps are normalised, so such a batch would move the policy as far as one with a breach,
-        and breaches would settle at about one a batch, whatever λ.
+        Steps are normalised, so a batch with no breach would move the policy as far as one with,
+        and breaches would settle at about one a batch. It gets 1/(1 + λ). And λ magnifies the
+        critic's noise until the task is unlearnt, so every step also gets min(1, 2/√(1 + λ)).
         """
         if not _allows_nothing(constraint):
             return 1.0
-        return jnp.where((losses > 0).any(), 1, 1 / (1 + self.multiplier.value))
+        share = 1 / (1 + self.multiplier.value)
+        return jnp.where((losses > 0).any(), 1, share) * jnp.minimum(2 * jnp.sqrt(share), 1)
 
 
 def _allows_nothing(constraint: Constraint) -> bool:
