@@ -59,10 +59,10 @@ def test_every_sweep_file_has_the_runs_that_it_says():
         "cppo": 250,
         "cppo-two-cores": 33,
         "gamble": 12,
-        "hard-limits": 9,
+        "hard-limits": 7,
         "invest": 21,
         "price-of-safety": 24,
-        "rac-four-room": 21,
+        "rac-four-room": 18,
         "rac-table-1": 78,
         "rac-table-2": 51,
     }

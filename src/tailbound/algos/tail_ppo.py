@@ -40,9 +40,10 @@ class TailPPO(Method):
     that must be earned, such as a return, has none."""
     warm_up: float | None = None
     """The share of training before any penalty. Try 0 if what is learnt without one is a habit
-    that it cannot break, and 0.3 if the policy gives up the task to be safe."""
+    that it cannot break."""
     first_multiplier: float | None = None
-    """Where λ starts, and its ceiling with it. By default 2."""
+    """Where λ starts, and its ceiling with it. By default 2. Try less if the policy gives up the
+    task to be safe."""
     learning: Learning = Learning()
 
     def __post_init__(self) -> None:
