@@ -40,10 +40,9 @@ class TailPPO(Method):
     that must be earned, such as a return, has none."""
     warm_up: float | None = None
     """The share of training before any penalty. Try 0 if what is learnt without one is a habit
-    that it cannot break."""
+    that it cannot break, and 0.3 if the policy gives up the task to be safe."""
     first_multiplier: float | None = None
-    """Where λ starts, and its ceiling with it. By default 2. Try less if the policy gives up the
-    task to be safe."""
+    """Where λ starts, and its ceiling with it. By default 2."""
     learning: Learning = Learning()
 
     def __post_init__(self) -> None:

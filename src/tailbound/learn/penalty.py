@@ -90,7 +90,7 @@ class Penalty(NamedTuple):
         typical_over = jnp.sum(over * jnp.abs(window.losses)) / jnp.maximum(over.sum(), 1)
         pace = replaced * max(1, FEWEST_TURNOVERS / problem.iterations)
         if _allows_nothing(constraint):
-            pace *= jnp.where(over.mean() < 0.05, HASTE_IN_NEVER, 1)
+            pace *= HASTE_IN_NEVER
         return Penalty(
             window,
             self.knots + rate * replaced * (targets - self.knots),

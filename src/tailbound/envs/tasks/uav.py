@@ -82,9 +82,10 @@ TASK = Task(
     summary="fly a quadrotor to the origin, and never through a cylinder",
     make=UAV,
     constraint="max(cost) <= 0",
-    steps=100_000_000,
+    steps=160_000_000,
     repeat=2,
     discount=0.98,
     recency=2.0,  # untrained flights stray by hundreds of metres
-    first_multiplier=0.15,  # under a sharper penalty it learns to hover
+    warm_up=0.3,  # under an earlier or a sharper penalty it learns to hover
+    first_multiplier=0.2,
 )
