@@ -21,9 +21,9 @@ def test_a_limit_of_zero_works():
 @pytest.mark.slow
 def test_simmer_starts_at_half_of_the_budget_and_ends_near_the_optimum():
     rows = []
-    run = tb.train("gamble", algo=tb.Saute(simmer=True), callback=rows.append)
+    run = tb.train("gamble", algo=tb.Saute(unsafe_reward=-20, simmer=True), callback=rows.append)
     budgets = [row["budget of max(cost) <= 8"] for row in rows]
-    assert budgets[0] == pytest.approx(4, abs=0.1) and max(budgets) <= 8
+    assert budgets[0] == pytest.approx(4, abs=0.1) and max(budgets) == budgets[-1] == 8
     assert run.verdict.totals["cost"].max() <= 8 and run.verdict.mean_return > 15
 
 

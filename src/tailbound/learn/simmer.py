@@ -41,7 +41,8 @@ class Simmer(NamedTuple):
         slack = (constraint.threshold - window.losses.max()) / (size or 1)
         error = self.error + FILTER * replaced * (jnp.clip(slack - held_back, -1, 1) - self.error)
         integral = _clipped(self.integral + INTEGRAL * replaced * error)
-        action = _clipped(PROPORTIONAL * error + integral)
+        # Exploration keeps the worst episode over, so the last stage would never reach the limit.
+        action = _clipped(PROPORTIONAL * error + integral) * (STAGES * progress < STAGES - 1)
         return Simmer(window, error, integral, size * jnp.maximum(held_back - action, 0))
 
 
