@@ -1,13 +1,15 @@
 """The source files of a user's method: which they are, and that Python runs them as they stand."""
 
+import ast
 import inspect
 import sys
 import sysconfig
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
-from tailbound.envs.user_file import imported_by, require_neighbours
+from tailbound.errors import InputError
 
 _imported_as: dict[Path, bytes] = {}
 """The text that each file had when this process last ran it."""
@@ -17,12 +19,35 @@ def with_imports(path: Path, texts: dict[Path, bytes]) -> dict[Path, bytes]:
     """The file, and every one that it imports, at any depth, except from installed packages."""
     if path not in texts:
         texts[path] = path.read_bytes()
+        names = list(_imported_by(texts[path]))
         if not path.with_name("__init__.py").exists():
-            require_neighbours(path)
-        for name in imported_by(texts[path]):
+            for name in names:
+                _require_neighbour(path, name)
+        for name in names:
             for file in _own_files(name):
                 with_imports(file, texts)
     return texts
+
+
+def _imported_by(text: bytes) -> Iterator[str]:
+    with suppress(SyntaxError):  # Python will say where, if the file is ever run
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def _require_neighbour(path: Path, name: str) -> None:
+    """Python keeps one module for a name, so another folder's may stand in for the file's own."""
+    beside = path.with_name(f"{name}.py"), path.parent / name / "__init__.py"
+    for own in filter(Path.is_file, beside):
+        found = (spec := find_spec(name)) and spec.origin
+        if found and Path(found).resolve() != own.resolve():
+            raise InputError(
+                f"{path} imports {name}, and would get {found} in place of {own}. "
+                "Give the two different names."
+            )
 
 
 def _own_files(name: str) -> list[Path]:

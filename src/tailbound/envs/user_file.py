@@ -1,10 +1,7 @@
 """Importing the file of a `path/to/file.py:name`."""
 
-import ast
 import importlib.util
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -56,26 +53,3 @@ def see_neighbours(path: Path) -> None:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
     importlib.invalidate_caches()
-
-
-def require_neighbours(path: Path) -> None:
-    """Python keeps one module for a name, so another folder's may stand in for the file's own."""
-    for name in imported_by(path.read_bytes()):
-        for own in filter(
-            Path.is_file, [path.with_name(f"{name}.py"), path.parent / name / "__init__.py"]
-        ):
-            found = (spec := importlib.util.find_spec(name)) and spec.origin
-            if found and Path(found).resolve() != own.resolve():
-                raise InputError(
-                    f"{path} imports {name}, and would get {found} in place of {own}. "
-                    "Give the two different names."
-                )
-
-
-def imported_by(text: bytes) -> Iterator[str]:
-    with suppress(SyntaxError):  # Python will say where, if the file is ever run
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]
