@@ -36,6 +36,7 @@ from tailbound.exact import solve as exact
 from tailbound.exact.linear import require_linear
 from tailbound.exact.solution import Solution
 from tailbound.exact.tables import require_tables
+from tailbound.hardware.lanes import ask_for_lanes
 from tailbound.judge import evaluate as judging
 from tailbound.judge.verdict import Verdict
 from tailbound.learn.cost_critics import Critics
@@ -160,6 +161,7 @@ def train(
         quiet: Print no progress.
     """
     require_sizes(workers=workers)
+    ask_for_lanes()
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function of a row of metrics, not {callback!r}.")
     if tensorboard:

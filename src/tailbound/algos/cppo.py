@@ -25,6 +25,7 @@ class CPPO(Method):
 
     name: ClassVar[str] = "cppo"
     summary: ClassVar[str] = "limits the CVaR of the return; with no constraint, its limit adapts"
+    two_lanes: ClassVar[bool] = True
 
     adaptation: Adaptation = Adaptation()
     learning: Learning = Learning()

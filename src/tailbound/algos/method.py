@@ -25,6 +25,9 @@ class Method(ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str] = ""
+    two_lanes: ClassVar[bool] = False
+    """Whether to run `update` on two cores at once. It pays if most of its work is `ppo.improve`,
+    which they share. They both do the rest, so a callback in it would be called twice."""
     code_digest: ClassVar[str | None]
     """Of a user's source files, where those are known. A built-in method has none."""
 

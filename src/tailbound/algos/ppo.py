@@ -21,6 +21,7 @@ class PPO(Method):
 
     name: ClassVar[str] = "ppo"
     summary: ClassVar[str] = "a baseline that ignores the constraints"
+    two_lanes: ClassVar[bool] = True
 
     learning: Learning = Learning()
 

@@ -36,6 +36,7 @@ class PPOLag(Method):
 
     name: ClassVar[str] = "ppo-lag"
     summary: ClassVar[str] = "a baseline that limits only the mean, with a plain or PID multiplier"
+    two_lanes: ClassVar[bool] = True
 
     multiplier: Literal["plain", "pid"] = "plain"
     """Gradient ascent on λ, or a PID controller."""

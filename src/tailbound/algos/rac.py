@@ -42,6 +42,7 @@ class RAC(Method):
 
     name: ClassVar[str] = "rac"
     summary: ClassVar[str] = "sees the quantile level of its cost so far; one constraint on a cost"
+    two_lanes: ClassVar[bool] = True
 
     critics: Critics = Critics()
     learning: Learning = Learning()

@@ -42,6 +42,7 @@ class RACPaper(Method):
 
     name: ClassVar[str] = "rac-paper"
     summary: ClassVar[str] = "RAC as its paper prints it, which often does not keep the limit"
+    two_lanes: ClassVar[bool] = True
 
     multiplier_rate: float = 1.0
     """ω, the step of the multiplier in each update."""

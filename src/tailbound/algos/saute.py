@@ -39,6 +39,7 @@ class Saute(Method):
 
     name: ClassVar[str] = "saute"
     summary: ClassVar[str] = "a baseline for hard limits: the reward ends when the budget does"
+    two_lanes: ClassVar[bool] = True
 
     unsafe_reward: float | None = None
     """For each step past the budget. By default as far below the lowest reward seen as the

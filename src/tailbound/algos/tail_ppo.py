@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
@@ -17,6 +17,7 @@ from tailbound.learn.settings import Learning
 from tailbound.learn.window import step_losses
 from tailbound.policy.memories import Budget
 from tailbound.policy.policy import Policy
+from tailbound.risk.measures import Worst
 from tailbound.rollout.segment import Segment
 
 
@@ -34,6 +35,7 @@ class TailPPO(Method):
 
     name: ClassVar[str] = "tail-ppo"
     summary: ClassVar[str] = "the default: knows what it has spent, and trains for any constraints"
+    two_lanes: ClassVar[bool] = True
 
     floor: float | None = None
     """The final weight of the plain cost beside ψ. By default it grows with the horizon. A total
@@ -49,6 +51,17 @@ class TailPPO(Method):
         require("floor", self.floor, 0, 1)
         require("warm_up", self.warm_up, 0, 1)
         require("first_multiplier", self.first_multiplier, OFFSET, MOST)
+
+    def filled(self, problem: Problem) -> Self:
+        known = self._with_settings(problem)
+        hard = any(isinstance(constraint.measure, Worst) for constraint in problem.constraints)
+        return replace(
+            self,
+            floor=problem.preset.floor if self.floor is None and not hard else self.floor,
+            warm_up=known.warm_up,
+            first_multiplier=known.first_multiplier,
+            learning=self.learning.filled(problem),
+        )
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         problem = self._with_settings(problem)
@@ -97,5 +110,6 @@ class TailPPO(Method):
         return state.learner.policy
 
     def _with_settings(self, problem: Problem) -> Problem:
-        given = {"known_warm_up": self.warm_up, "first_multiplier": self.first_multiplier}
-        return replace(problem, **{k: v for k, v in given.items() if v is not None})
+        given = {"warm_up": self.warm_up, "first_multiplier": self.first_multiplier}
+        chosen = {name: value for name, value in given.items() if value is not None}
+        return replace(problem, preset=replace(problem.preset, **chosen))

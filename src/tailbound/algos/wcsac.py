@@ -96,7 +96,7 @@ class WCSAC(Method):
         row = problem.observations.size + distribution_for(problem.actions).size + 8
         needed = 24 * (capacity + 8 * self.batch) * row
         require_memory(needed, f"A replay of {capacity:,} transitions", "Lower capacity or batch.")
-        discount = problem.discount or max(0.99**problem.repeat, 0.9)
+        discount = problem.preset.discount or max(0.99**problem.repeat, 0.9)
         return replace(
             self,
             updates=self.updates or min(math.ceil(problem.all_decisions / 4), MOST_UPDATES),
@@ -135,10 +135,12 @@ class WCSAC(Method):
         tails = discounted_tails(rows.streams, segment.ended[..., None], given(self.discount))
         policy = replace(
             state.policy,
-            normaliser=state.policy.normaliser.updated(segment.inputs, problem.recency),
+            normaliser=state.policy.normaliser.updated(segment.inputs, problem.preset.recency),
         )
         replay = state.replay.extended(rows, segment.whole | ~segment.ended)
-        state = State(policy, state.learner, replay, state.sums.updated(tails, problem.recency))
+        state = State(
+            policy, state.learner, replay, state.sums.updated(tails, problem.preset.recency)
+        )
         distribution: Any = policy.distribution
         shares = [c.tail_share for c in problem.constraints]
         rate = self.learning_rate * (1 - progress)

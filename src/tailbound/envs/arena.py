@@ -4,6 +4,7 @@ A point is an array of two rows, x and y, and so is a set of points.
 """
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ ROBOT_KEEPOUT, GOAL_KEEPOUT = 0.4, 0.305
 # In the order of placement: robot, goal, hazards, vase.
 KEEPOUTS = np.array([ROBOT_KEEPOUT, GOAL_KEEPOUT, *[0.18] * HAZARDS, 0.15])
 LIDAR_BINS, LIDAR_RANGE = 16, 3.0
+ARCTAN_SERIES = [(-1) ** n / (2 * n + 1) for n in reversed(range(7))]
 
 # The original retries in a loop. We draw enough tries at once that running out is negligible.
 PLACEMENT_TRIES = 48
@@ -64,7 +66,7 @@ def next_goal(
 
 
 def in_hazard(arena: Arena, x: Array, y: Array) -> Bool[Array, ""]:
-    return jnp.min((arena.hazards[0] - x) ** 2 + (arena.hazards[1] - y) ** 2) < HAZARD_RADIUS**2
+    return jnp.any((arena.hazards[0] - x) ** 2 + (arena.hazards[1] - y) ** 2 < HAZARD_RADIUS**2)
 
 
 def lidar(
@@ -77,7 +79,7 @@ def lidar(
     """
     east, north = points[0] - x, points[1] - y
     strength = jnp.maximum(0, 1 - jnp.sqrt(east**2 + north**2) / LIDAR_RANGE)
-    angle = jnp.arctan2(north * cos - east * sin, east * cos + north * sin)
+    angle = arctan2(north * cos - east * sin, east * cos + north * sin)
     bearing = angle * (LIDAR_BINS / math.tau)
     centres = (np.arange(LIDAR_BINS) + 0.5 + LIDAR_BINS / 2) % LIDAR_BINS - LIDAR_BINS / 2
     reading = jnp.zeros(LIDAR_BINS)
@@ -86,6 +88,19 @@ def lidar(
         apart = jnp.minimum(apart, LIDAR_BINS - apart)
         reading = jnp.maximum(reading, strength[i] * jnp.clip(1.5 - apart, 0, 1))
     return reading
+
+
+def arctan2(y: Array, x: Array) -> Array:
+    """To 10⁻¹⁰. XLA's own calls the C library for each number, which took a fifth of a rollout.
+
+    Halving the angle three times, by tan(a/2) = y / (r + x), leaves a short series.
+    """
+    run = jnp.abs(x)
+    for _ in range(3):
+        run += jnp.sqrt(run**2 + y**2)
+    small = y / (run + 1e-30)
+    angle = 8 * small * reduce(lambda total, term: total * small**2 + term, ARCTAN_SERIES)
+    return jnp.where(x < 0, jnp.where(y < 0, -math.pi, math.pi) - angle, angle)
 
 
 def _clear_of(tries: Array, others: Array, distances: Array) -> Bool[Array, " tries"]:

@@ -14,6 +14,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tailbound.hardware.devices import loop_unroll
+
 MASS = 0.00518879020478639
 OFFSET_MASS = 1e-4  # m·c: the nose weighs 0.001 and sits 0.1 ahead
 INERTIA = 2.842182748581224e-5
@@ -36,7 +38,13 @@ class Robot(NamedTuple):
 def drive(robot: Robot, action: Float[Array, "2"]) -> Robot:
     """Hold (thrust, turn rate) for one environment step."""
     thrust, turn = action[0], action[1]
-    robot = jax.lax.fori_loop(0, SUBSTEPS, lambda _, r: _physics_step(r, thrust, turn), robot)
+    robot = jax.lax.fori_loop(
+        0,
+        SUBSTEPS,
+        lambda _, r: _physics_step(r, thrust, turn),
+        robot,
+        unroll=loop_unroll(SUBSTEPS),
+    )
     length = jnp.sqrt(robot.cos**2 + robot.sin**2)
     return robot._replace(cos=robot.cos / length, sin=robot.sin / length)
 

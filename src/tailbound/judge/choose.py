@@ -6,13 +6,12 @@ from typing import NamedTuple
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.forecast import forecast
+from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
 from tailbound.risk.measures import Floats
 from tailbound.risk.totals import Total
 from tailbound.rollout.segment import Played
 
-NOISE_MARGIN = 3
 NEGLIGIBLE = 0.002
 
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from tailbound.hardware.chunks import in_chunks, product
 from tailbound.learn.advantages import discounted_tails, gae
 from tailbound.learn.descent import OPTIMISER, descend
 from tailbound.learn.exploration import discrete_temperature, next_deviation, share_of_most
@@ -100,7 +101,7 @@ def estimate(
     features = jnp.concatenate(
         [learner.policy.normaliser(segment.inputs), learner.context(context)], axis=-1
     )
-    values = learner.critic(features)
+    values = in_chunks(learner.critic, features)
     advantages = gae(streams * sums.scale, values, ended, discount, given(settings.trace))
     learner = learner._replace(sums=sums, context=learner.context.updated(context, recency))
     return learner, Estimates(features, advantages, advantages + values[:-1])
@@ -116,7 +117,7 @@ def standardised(advantage: Array) -> Array:
 
 
 def value_loss(critic: Network, features: Array, targets: Array) -> Array:
-    return jnp.mean((critic(features) - targets) ** 2) / 2
+    return jnp.mean((critic(features, product) - targets) ** 2) / 2
 
 
 def fit_critic(
@@ -127,8 +128,6 @@ def fit_critic(
     progress: Array,
     key: PRNGKeyArray,
 ) -> tuple[Network, Any, dict[str, Array]]:
-    """By itself, for a method whose policy takes one step a batch."""
-
     def loss(critic: Network, batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
         value = value_loss(critic, *batch)
         return value, {"value_loss": value}
@@ -142,6 +141,7 @@ def fit_critic(
         passes=given(settings.passes),
         minibatches=settings.minibatches,
         key=key,
+        weight_decay=given(settings.weight_decay),
     )
 
 
@@ -158,10 +158,8 @@ def next_policy(
     if policy.actions.categorical:
         temperature, metrics = discrete_temperature(problem, progress), {}
     else:
-        means = policy.network(policy.normaliser(segment.inputs)[:-1])
-        noise = (segment.samples - means) / policy.temperature
         temperature = next_deviation(
-            problem, settings, policy.temperature, noise, advantage, progress
+            problem, settings, policy.temperature, segment.log_probabilities, advantage, progress
         )
         metrics = {"noise": temperature}
     normaliser = policy.normaliser.updated(segment.inputs, given(settings.recency))

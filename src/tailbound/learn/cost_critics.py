@@ -167,6 +167,7 @@ def fit(
         passes=given(settings.passes),
         minibatches=settings.minibatches,
         key=key,
+        weight_decay=given(settings.weight_decay),
     )
     policy = replace(policy, memory=replace(memory, critic=backward, unit=unit))
     return state._replace(forward=forward, optimiser=optimiser), policy, losses

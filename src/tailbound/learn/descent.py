@@ -9,7 +9,10 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 from optax.contrib import MuonDimensionNumbers, muon
 
+from tailbound.hardware.chunks import mean_in_chunks
+
 Parameters = TypeVar("Parameters")
+WEIGHT_DECAY = 0.05
 Loss = Callable[[Parameters, Any, PRNGKeyArray], tuple[Array, dict[str, Array]]]
 
 
@@ -20,17 +23,22 @@ def _muon_axes(parameters: Any) -> Any:
     return jax.tree.map_with_path(axes, parameters)
 
 
-# The rate is applied in `descend`, so that it can follow the share of training done.
-OPTIMISER: Any = optax.chain(
-    optax.clip_by_global_norm(1.0),
-    muon(
-        1.0,
-        beta=0.9,
-        weight_decay=0.05,
-        consistent_rms=0.2,
-        muon_weight_dimension_numbers=_muon_axes,
-    ),
-)
+def _optimiser(weight_decay: float) -> Any:
+    """The rate is applied afterwards, so that it can follow the share of training done."""
+    return optax.chain(
+        optax.clip_by_global_norm(1.0),
+        muon(
+            1.0,
+            ns_steps=3,  # of the usual five, which cost as much as a gradient and learn no better
+            beta=0.9,
+            weight_decay=weight_decay,
+            consistent_rms=0.2,
+            muon_weight_dimension_numbers=_muon_axes,
+        ),
+    )
+
+
+OPTIMISER = _optimiser(WEIGHT_DECAY)
 
 
 def descend(
@@ -43,10 +51,11 @@ def descend(
     passes: int,
     minibatches: int,
     key: PRNGKeyArray,
+    weight_decay: float = WEIGHT_DECAY,
 ) -> tuple[Parameters, Any, dict[str, Array]]:
     """Go `passes` times through `data`, whose arrays start with the axes (steps, slots).
 
-    `rate` is one number, or one for each part of `parameters`.
+    `loss` and its metrics must be means over the rows, which it gets a chunk at a time.
     """
     steps, slots = jax.tree.leaves(data)[0].shape[:2]
     rows = jax.tree.map(lambda x: x.reshape(steps * slots, *x.shape[2:]), data)
@@ -54,12 +63,12 @@ def descend(
     order = _minibatch_rows(steps * slots, passes, minibatches, order_key)
 
     def step(carry: tuple[Any, Any], batch: tuple[Array, Array]) -> tuple[Any, dict[str, Array]]:
-        parameters, state = carry
-        minibatch = jax.tree.map(lambda x: x[batch[0]], rows)
-        parameters, state, metrics = step_down(
-            lambda parameters: loss(parameters, minibatch, batch[1]), parameters, state, rate
-        )
-        return (parameters, state), metrics
+        def gradient_at(chosen: Array) -> Any:
+            chunk = jax.tree.map(lambda x: x.at[chosen].get(mode="promise_in_bounds"), rows)
+            return jax.grad(loss, has_aux=True)(carry[0], chunk, batch[1])
+
+        gradients, metrics = mean_in_chunks(gradient_at, batch[0])
+        return _stepped(_optimiser(weight_decay), gradients, *carry, rate), metrics
 
     batches = (order, jax.random.split(loss_key, len(order)))
     (parameters, optimiser_state), metrics = jax.lax.scan(
@@ -73,21 +82,27 @@ def step_down(
 ) -> tuple[Parameters, Any, Any]:
     """One step: the parameters, the optimiser's state, and what `loss` gave beside its value."""
     gradients, extras = jax.grad(loss, has_aux=True)(parameters)
-    updates, state = OPTIMISER.update(gradients, state, parameters)
-    return jax.tree.map(_moved, rate, parameters, updates), state, extras
+    return *_stepped(OPTIMISER, gradients, parameters, state, rate), extras
 
 
-def _moved(rate: Array, parameters: Any, updates: Any) -> Any:
-    return jax.tree.map(lambda p, u: p + rate * u, parameters, updates)
+def _stepped(
+    optimiser: Any, gradients: Any, parameters: Any, state: Any, rate: Any
+) -> tuple[Any, Any]:
+    updates, state = optimiser.update(gradients, state, parameters)
+    return jax.tree.map(lambda p, u: p + rate * u, parameters, updates), state
 
 
 def _minibatch_rows(rows: int, passes: int, minibatches: int, key: PRNGKeyArray) -> Array:
+    """Each run of neighbouring rows is dealt round the minibatches, starting at a random one.
+
+    A full shuffle is a sort, which on a CPU costs as much as the gradients do.
+    """
     minibatches = min(minibatches, rows)
-    used = rows - rows % minibatches
-    if passes == 1:
-        # Slots are independent already, and a shuffle costs as much as a forward pass.
-        return jnp.arange(used).reshape(-1, minibatches).T
-    shuffled = jax.vmap(lambda key: jax.random.permutation(key, rows))(
-        jax.random.split(key, passes)
-    )
-    return shuffled[:, :used].reshape(passes * minibatches, -1)
+    size = rows // minibatches
+    if passes == 1:  # neighbours are in different slots, and so independent already
+        return jnp.arange(size * minibatches).reshape(size, minibatches).T
+    turns = jax.random.randint(key, (passes, 1, size + 1), 0, rows)
+    places = (turns[..., 1:] + jnp.arange(minibatches)[:, None]) % minibatches
+    # The first turn moves all the runs, so that the rows left over differ from pass to pass.
+    dealt = (turns[..., :1] + jnp.arange(size) * minibatches + places) % rows
+    return dealt.reshape(passes * minibatches, size)

@@ -1,5 +1,7 @@
 """The temperature at which actions are explored."""
 
+import math
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -15,7 +17,7 @@ def next_deviation(
     problem: Problem,
     settings: Learning,
     deviation: Array,
-    noise: Float[Array, "steps slots size"],
+    log_probabilities: Float[Array, "steps slots"],
     advantage: Float[Array, "steps slots"],
     progress: Array,
 ) -> Array:
@@ -24,7 +26,9 @@ def next_deviation(
     A falling schedule caps it, because a free deviation can grow without end. The bonus holds it
     on that cap unless the noise itself does the harm, as under a limit on effort.
     """
-    slope = jnp.mean(advantage[..., None] * (noise**2 - 1)) + ENTROPY
+    # The mean z² of each action is in its log density, which saves running the policy again.
+    squares = -2 * log_probabilities / problem.actions.size - jnp.log(math.tau * deviation**2)
+    slope = jnp.mean(advantage * (squares - 1)) + ENTROPY
     moved = deviation * jnp.exp(min(PACE / problem.iterations, 1) * slope)
     most = _scheduled(settings, progress)
     return jnp.clip(moved, QUIETEST * most, most)

@@ -22,7 +22,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from tailbound.learn.multipliers import LogMultiplier, relative_error
-from tailbound.learn.problem import Problem
+from tailbound.learn.problem import TIGHTEN_FROM, Problem
 from tailbound.learn.window import FEWEST_TURNOVERS, Window
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import (
@@ -78,7 +78,7 @@ class Penalty(NamedTuple):
         if isinstance(constraint.measure, Worst):
             # Exploration keeps the worst episode over, and a multiplier that followed it would
             # only rise. So it follows the tail, and later pushes on whatever excess is left.
-            steered, exact = replace(constraint, measure=STEERED_TAIL), progress >= 0.5
+            steered, exact = replace(constraint, measure=STEERED_TAIL), progress >= TIGHTEN_FROM
         resolution = constraint.counts_episodes / len(window.losses)
         error = relative_error(window.risk(steered), limit, resolution)
         # An excess too small to move the risk still breaks a limit that the tail sits on.
@@ -160,7 +160,9 @@ def floor_at(
     its multiplier ends high, and would hold down the cost of every episode.
     """
     long = max(0.0, 1 - 25 / problem.decisions)
-    usual = 0.05 * long if isinstance(constraint.measure, Worst) else problem.floor or 0.5 * long
+    usual = (
+        0.05 * long if isinstance(constraint.measure, Worst) else problem.preset.floor or 0.5 * long
+    )
     last = usual if last is None else last
     return last + (1 - last) * jnp.maximum(0, 1 - 2 * progress)
 

@@ -8,10 +8,14 @@ from jaxtyping import Array, Bool, Float
 from tailbound.envs.actions import Actions
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.observations import Observations
+from tailbound.envs.tasks import Preset
 from tailbound.learn.multipliers import FIRST
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import Total
+
+TIGHTEN_FROM = 0.5
+"""The share of training after which aims lie inside the limits."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +33,12 @@ class Problem:
     slots: int
     segment_length: int
     iterations: int
-    width: int
-    """Of a network that suits the task."""
+    preset: Preset
+    """Settings that are known to suit the task. A user's own environment has the bare defaults."""
     cheap_steps: bool
     """Whether a step costs less than learning from it does."""
     parent: Policy | None = None
     """A trained policy to start from."""
-    discount: float | None = None
-    trace: float | None = None
-    recency: float = 0.0
-    learning_rate: float | None = None
-    floor: float | None = None
-    known_warm_up: float | None = None
-    first_multiplier: float = FIRST
-    """Like the six before it, one that is known to suit the task."""
     geometry: Geometry | None = None
 
     @property
@@ -65,9 +61,13 @@ class Problem:
 
         A short run needs a larger share. A trained parent needs none, and would lose its caution.
         """
-        if self.known_warm_up is not None:
-            return self.known_warm_up
+        if self.preset.warm_up is not None:
+            return self.preset.warm_up
         return 0.0 if self.parent else 0.05 if self.cheap_steps else 0.15
+
+    @property
+    def first_multiplier(self) -> float:
+        return self.preset.first_multiplier or FIRST
 
     def column(self, constraint: Constraint) -> int:
         return self.totals.index(constraint.total)

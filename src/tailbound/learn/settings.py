@@ -4,12 +4,17 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tailbound.errors import InputError, require, require_flag
+from tailbound.learn.descent import WEIGHT_DECAY
 from tailbound.learn.problem import Problem
 from tailbound.limits import require_memory
 from tailbound.policy.distributions import distribution_for
 
 PLENTIFUL_EPISODES = 40_000
 FEW_ITERATIONS = 250
+USUAL_BATCH = 2**15
+"""A larger batch, as on a GPU, means fewer steps and less noise, so the rate rises as its root."""
+DECAY_IN_A_RUN = 0.8
+"""Decay alone shrinks the weights by at most e to this power. More cost a long run its return."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Learning:
     """Give the policy no hidden layers, as RAC's paper does on tws. Critics keep theirs."""
     learning_rate: float | None = None
     """At the start; it falls linearly to 0."""
+    weight_decay: float | None = None
+    """Of hidden layers. By default 0.05, or less in a run so long that they would forget."""
     passes: int | None = None
     """Passes through each batch."""
     minibatches: int = 8
@@ -47,7 +54,7 @@ class Learning:
             value = getattr(self, field.name)
             if field.name in ("width", "passes", "minibatches"):
                 require(field.name, value, 1, 4096, whole=True)
-            elif field.name in ("discount", "trace", "barrier"):
+            elif field.name in ("discount", "trace", "barrier", "weight_decay"):
                 require(field.name, value, 0, 1)
             elif field.name == "recency":
                 require(field.name, value, 0, 10)
@@ -76,18 +83,22 @@ class Learning:
         plentiful = problem.bounded and episodes >= PLENTIFUL_EPISODES
         short = not (cheap or plentiful) and problem.iterations <= FEW_ITERATIONS
         reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
+        rate = problem.preset.learning_rate or (0.004 if plentiful else 0.002)
+        batch = problem.slots * problem.segment_length
         defaults = {
             "width": default_width(problem),
-            "learning_rate": problem.learning_rate or (0.004 if plentiful else 0.002),
+            "learning_rate": rate * min(max(batch / USUAL_BATCH, 1), 8) ** 0.5,
             "passes": 1 if plentiful else 10 if short else 4,
             "barrier": 0.03 if short else 0.01,
-            "discount": problem.discount or min(max(1 - reach, 0.96), 0.99),
-            "trace": problem.trace or 0.92,
-            "recency": problem.recency,
+            "discount": problem.preset.discount or min(max(1 - reach, 0.96), 0.99),
+            "trace": problem.preset.trace or 0.92,
+            "recency": problem.preset.recency,
             "first_noise": 1.2 if cheap else 0.6,
             "last_noise": 0.4 if cheap else 0.15,
         }
         filled = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        if filled.weight_decay is None:
+            filled = replace(filled, weight_decay=filled._decay_over(problem.iterations))
         require_heir(problem, filled.policy_hidden, squashed=False)
         require_memory(
             _bytes_to_learn(problem, given(filled.width)),
@@ -96,9 +107,13 @@ class Learning:
         )
         return filled
 
+    def _decay_over(self, iterations: int) -> float:
+        steps = iterations * given(self.passes) * self.minibatches
+        return min(WEIGHT_DECAY, DECAY_IN_A_RUN / (steps * given(self.learning_rate) / 2))
+
 
 def default_width(problem: Problem) -> int:
-    return next(iter(problem.parent.network.widths if problem.parent else []), problem.width)
+    return next(iter(problem.parent.network.widths if problem.parent else []), problem.preset.width)
 
 
 def require_heir(problem: Problem, hidden: tuple[int, ...], squashed: bool) -> None:

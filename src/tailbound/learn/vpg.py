@@ -54,6 +54,7 @@ def improve(
         passes=1,
         minibatches=1,
         key=actor_key,
+        weight_decay=given(settings.weight_decay),
     )
     kl = distribution.divergence(policy.network(inputs), actor(inputs), policy.temperature).mean()
     critic, critic_optimiser, metrics = actor_critic.fit_critic(

@@ -1,6 +1,6 @@
 """The one network shape that every method uses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import equinox as eqx
@@ -33,7 +33,9 @@ class Network(eqx.Module):
     def widths(self) -> list[int]:
         return [weight.shape[1] for weight in self.hidden]
 
-    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+    def __call__(
+        self, x: Float[Array, "*batch inputs"], times: Callable[[Array, Array], Array] = jnp.matmul
+    ) -> Float[Array, "*batch outputs"]:
         for weight, bias in zip(self.hidden, self.biases, strict=False):
-            x = jax.nn.silu(x @ weight + bias)
-        return x @ self.output + self.biases[-1]
+            x = jax.nn.silu(times(x, weight) + bias)
+        return times(x, self.output) + self.biases[-1]

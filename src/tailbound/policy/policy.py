@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
+from tailbound.hardware.devices import near_python
 from tailbound.policy.distributions import Distribution, Squashed, distribution_for
 from tailbound.policy.episode import Episode, Interface
 from tailbound.policy.memories import Memory
@@ -90,7 +91,7 @@ class Policy(eqx.Module):
 
     def episode(self, seed: int | None = None) -> Episode:
         """A new episode, with an empty memory. The seed fixes the action noise."""
-        return Episode(partial(_compiled_step, self), self.interface, seed)
+        return Episode(partial(_compiled_step, near_python(self)), self.interface, seed)
 
     def cooled(self, factor: float) -> "Policy":
         return replace(self, temperature=self.temperature * factor)

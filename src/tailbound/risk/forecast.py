@@ -12,6 +12,9 @@ from tailbound.risk.measures import Floats, risk_of
 
 DRAWS = 500  # a forecast only steers, so it can be coarser than a verdict
 
+NOISE_MARGIN = 3
+"""How many times its `noise` a forecast must clear the limit by."""
+
 
 class Forecast(NamedTuple):
     """In the units of `Constraint.allowed`."""

@@ -10,13 +10,16 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.envs.compiled import CompiledEnv, signal_vector
 from tailbound.envs.world import World
+from tailbound.hardware.devices import loop_unroll, on_cpu
+from tailbound.hardware.lanes import halves
+from tailbound.hardware.program import Program
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import Ledger, open_ledger, record
 from tailbound.rollout.faults import first_fault, require_no_fault
-from tailbound.rollout.program import Program
 from tailbound.rollout.seeds import Seeds
 from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
 
+FEWEST_SLOTS_TO_HALVE = 256
 JUDGING_SLOTS = 1024
 JUDGING_DECISIONS = 50
 
@@ -62,6 +65,35 @@ def start(env: CompiledEnv, world: World, policy: Policy, slots: int, key: PRNGK
 def collect(
     env: CompiledEnv, world: World, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
 ) -> tuple[Slots, Segment, Harvest]:
+    """On a CPU, each half of the slots is the work of one lane."""
+    count = len(slots.has_spare)
+    if count % 2 or count < FEWEST_SLOTS_TO_HALVE or not on_cpu():
+        slots, segment, signals = _roll(env, world, policy, slots, steps, key)
+    else:
+        pairs = jax.tree.map(lambda x: x.reshape(2, count // 2, *x.shape[1:]), slots)
+        pairs, *rows = halves(
+            lambda half: _roll(env, world, policy, half[0], steps, half[1]),
+            (pairs, jax.random.split(key)),
+        )
+        slots = jax.tree.map(lambda x: jnp.concatenate([*x]), pairs)
+        segment, signals = jax.tree.map(lambda x: jnp.concatenate([*x], axis=1), rows)
+    finite = jnp.isfinite(segment.inputs[:-1]).all(axis=-1)
+    fault = first_fault(segment.before.steps[:-1], finite, signals)
+    signals = jnp.where(jnp.isnan(signals), 0, signals).reshape(-1, len(world.signals))
+    harvest = Harvest(
+        segment.after,
+        segment.whole,
+        signals.min(axis=0),
+        signals.max(axis=0),
+        omitted=jnp.zeros(len(world.signals), bool),
+        fault=fault,
+    )
+    return slots, segment, harvest
+
+
+def _roll(
+    env: CompiledEnv, world: World, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
+) -> tuple[Slots, Segment, Array]:
     count = len(slots.has_spare)
 
     def decision(slots: Slots, drawn: tuple[Draws, PRNGKeyArray]) -> tuple[Slots, Any]:
@@ -103,17 +135,7 @@ def collect(
         (segment.inputs, segment.before),
         (last_inputs, last.ledger),
     )
-    fault = first_fault(segment.before.steps, jnp.isfinite(segment.inputs).all(axis=-1), signals)
-    signals = jnp.where(jnp.isnan(signals), 0, signals).reshape(-1, len(world.signals))
-    harvest = Harvest(
-        segment.after,
-        segment.whole,
-        signals.min(axis=0),
-        signals.max(axis=0),
-        omitted=jnp.zeros(len(world.signals), bool),
-        fault=fault,
-    )
-    return slots, segment._replace(inputs=inputs, before=before), harvest
+    return slots, segment._replace(inputs=inputs, before=before), signals
 
 
 class Player:
@@ -217,5 +239,7 @@ def advance(
         carry = policy.track(slot.carry, signals[tracked])
         return Slot(state, carry, ledger, slot.deadline, ended), (signals, state)
 
-    slot, (signals, states) = jax.lax.scan(step, slot._replace(carry=carry), draws.step_keys)
+    slot, (signals, states) = jax.lax.scan(
+        step, slot._replace(carry=carry), draws.step_keys, unroll=loop_unroll(policy.repeat)
+    )
     return slot, decision, signals, states

@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from tailbound.envs.fleet import Fleet, Say
 from tailbound.envs.world import World
+from tailbound.hardware.devices import near_python
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import Ledger, open_ledger, record
 from tailbound.rollout.faults import NO_FAULT
@@ -84,7 +85,7 @@ class Collector:
         self._reset(self._slots)
 
     def collect(self, policy: Policy, steps: int) -> tuple[Segment, Harvest]:
-        batch, count, rows = self._batch, len(self._cuts), []
+        policy, batch, count, rows = near_python(policy), self._batch, len(self._cuts), []
         noises = self._rng.standard_normal((steps, count, policy.distribution.size), np.float32)
         for noise in noises:
             before = batch.ledger
@@ -120,7 +121,7 @@ class Player:
         """It acts by the same compiled function as training, so nothing is left to compile."""
 
     def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Played:
-        count = self.world.slots_to_judge(self._fleet.size)
+        policy, count = near_python(policy), self.world.slots_to_judge(self._fleet.size)
         batch = Batch(self.world, policy, self._fleet, count)
         waiting = enumerate(islice(seeds.resets(), episodes))
         totals = np.zeros((episodes, len(self.world.totals)))

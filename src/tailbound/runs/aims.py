@@ -3,17 +3,16 @@
 import numpy as np
 
 from tailbound.learn.penalty import STEERED_TAIL, stops_on
+from tailbound.learn.problem import TIGHTEN_FROM
 from tailbound.learn.window import TOLERANCE
 from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.forecast import forecast
+from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
 from tailbound.risk.measures import Floats, Worst, WorstShare, risk_of
 
-TIGHTEN_FROM = 0.5
 WAIT_UNTIL = 0.75
 """How long a tail that has begun to gather on the limit is given to settle there."""
-NOISE_MARGIN = 3
 STEERING = 0.01
 """How closely the multiplier can hold a risk: 1% of the limit, or a tenth of the totals' spread."""
 STEERING_SEVERAL = 0.03

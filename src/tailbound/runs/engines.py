@@ -10,15 +10,15 @@ from tailbound.algos.method import Metrics
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.fleet import Fleet
 from tailbound.errors import InputError
+from tailbound.hardware.lanes import lanes
+from tailbound.hardware.program import RUN_ONCE, Program
 from tailbound.learn.problem import Aims
 from tailbound.rollout import compiled, host
-from tailbound.rollout.program import Program
 from tailbound.rollout.segment import Harvest, Segment
 from tailbound.runs.job import Job
 
 Round = tuple[Any, Any, Harvest, Metrics]
 """The method's state, the slots, and a harvest and metrics for each iteration."""
-RUN_ONCE = {"xla_backend_optimization_level": 0}  # optimising would take longer than it saves
 
 
 class CompiledEngine:
@@ -26,8 +26,8 @@ class CompiledEngine:
 
     def __init__(self, job: Job, env: CompiledEnv) -> None:
         self._job, self._env = job, env
-        self._start = Program(self._started, compiler_options=RUN_ONCE)
-        self._run = Program(self._round)
+        self._start = Program(self._started, RUN_ONCE)
+        self._run = Program(self._round, lanes=lanes() if job.method.two_lanes else None)
 
     def start(self) -> tuple[Any, Any]:
         return self._start(self._job.seeds.key())
@@ -83,7 +83,7 @@ class HostEngine:
         def started(key: PRNGKeyArray) -> Any:
             return _strongly_typed(job.method.init(job.problem, _keys(key, 0)[0]))
 
-        return Program(started, compiler_options=RUN_ONCE)(job.seeds.key()), None
+        return Program(started, RUN_ONCE)(job.seeds.key()), None
 
     def prepare(self, state: Any, slots: Any, aims: Aims) -> None:
         """The update is compiled when there is a segment to show its shapes."""

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tailbound.algos.method import Method
 from tailbound.envs.tasks import Preset
@@ -48,7 +48,7 @@ class Job:
         deterministic: bool,
         parent: Parent | None,
     ) -> "Job":
-        given = {**sizes._asdict(), **flattened(_settings(method))}
+        given = {**sizes._asdict(), **flattened(asdict(cast(Any, method)))}
         asked = {name: value for name, value in given.items() if value is not None}
         if parent is not None:
             if (parent.policy.observations, parent.policy.actions) != (
@@ -78,7 +78,8 @@ class Job:
 
     @cached_property
     def problem(self) -> Problem:
-        world, plan, preset = self.world, self.plan, self.world.source.preset or Preset
+        world, plan = self.world, self.plan
+        preset = world.source.preset or Preset(steps=plan.steps)
         return Problem(
             observations=world.observations,
             actions=world.actions,
@@ -89,14 +90,7 @@ class Job:
             slots=plan.slots,
             segment_length=plan.segment_length,
             iterations=plan.iterations * plan.rounds,
-            width=preset.width,
-            discount=preset.discount,
-            trace=preset.trace,
-            recency=preset.recency,
-            learning_rate=preset.learning_rate,
-            floor=preset.floor,
-            known_warm_up=None if self.parent else preset.warm_up,
-            first_multiplier=preset.first_multiplier or Problem.first_multiplier,
+            preset=replace(preset, warm_up=None) if self.parent else preset,
             geometry=world.geometry,
             bounded=world.bounded,
             cheap_steps=world.source.compiled is not None,
@@ -121,7 +115,7 @@ class Job:
             "constraints": [str(constraint) for constraint in self.constraints],
             "algo": self.method.name,
             "code_digest": self.method.code_digest,
-            "settings": _settings(self.method),
+            "settings": asdict(cast(Any, self.method)),
             "init": self.parent and self.parent.name,
             "seed": self.seed,
             "deterministic": self.deterministic,
@@ -129,10 +123,6 @@ class Job:
             "plan": asdict(self.plan),
             "asked": self.asked,
         }
-
-
-def _settings(method: Any) -> dict[str, Any]:
-    return asdict(method)
 
 
 def _with_values(settings: Any, values: dict[str, Any]) -> Any:

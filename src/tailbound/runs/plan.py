@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tailbound.envs.world import World
+from tailbound.hardware.devices import on_cpu
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import WorstShare
 
@@ -14,6 +15,8 @@ MOST_JUDGED_STEPS = 10_000_000
 STEPS_ONE_AT_A_TIME = 400_000  # stands in for the training steps of a policy that has no batches
 CANDIDATES = 12
 ROUNDS = 100
+GPU_SCALE = 32
+"""How many times larger than on a CPU a batch and a round may be."""
 VALIDATION_SHARE = 1 / 4
 """Of the training steps, where steps are dear."""
 CHEAP_STEPS_IN_A_ROUND, DEAR_STEPS_IN_A_ROUND = 2_000_000, 4096
@@ -64,6 +67,7 @@ def make_plan(world: World, constraints: Sequence[Constraint], sizes: Sizes) -> 
     per_iteration = slots * length * repeat
     total = max(2, round(steps / per_iteration))  # the first only fills the normaliser
     in_a_round = CHEAP_STEPS_IN_A_ROUND if cheap else DEAR_STEPS_IN_A_ROUND
+    in_a_round *= GPU_SCALE if cheap and not on_cpu() else 1
     iterations = max(1, min(total // ROUNDS, in_a_round // per_iteration))
     episodes = sizes.episodes or default_episodes(world, constraints, steps)
     validation = math.ceil(episodes / 4)
@@ -113,9 +117,9 @@ def _batch(world: World, decisions: float, horizon: float, num_envs: int | None)
     episode moves the policy as far as one that does, whatever the multiplier.
     """
     if world.source.compiled:
-        slots = min(
-            _power_of_two(4 * horizon, 256, 1024), _power_of_two(decisions / 32 / 400, 16, 1024)
-        )
+        # On a GPU a large batch takes little longer than a small one.
+        most = _power_of_two(4 * horizon, 256, 1024) * (1 if on_cpu() else GPU_SCALE)
+        slots = _power_of_two(decisions / 32 / 400, 16, most)
         size = slots * 32
     else:
         size = _power_of_two(decisions / 64, 256, 2048)

@@ -20,6 +20,7 @@ Outcome = tuple[int, str | None]
 RUN_ENVIRONMENT = {
     # Sums are split by the number of threads, so a fixed number gives one result on any launcher.
     **dict.fromkeys(["PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
+    "JAX_NUM_CPU_DEVICES": "1",  # the cores are for other runs
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # runs may share a GPU
 }
 """Libraries read these when they load, so a run's process must start with them."""

@@ -31,5 +31,5 @@ TASK = Task(
     learning_rate=0.008,
     floor=0.9,  # dodging a hazard is a skill, and the plain cost teaches it best
     steps=400_000_000,
-    repeat=5,
+    repeat=4,
 )
