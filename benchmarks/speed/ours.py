@@ -1,0 +1,49 @@
+"""tailbound, through `tb.train`, with all its bookkeeping. Arguments: SEED RACE METHOD."""
+
+import sys
+import time
+
+from cartpole import CartPole
+
+import tailbound as tb
+
+seed, race, name = int(sys.argv[1]), *sys.argv[2:]
+method = {"ppo": tb.PPO, "tail-ppo": tb.TailPPO}[name]
+EARLY, SECONDS_BETWEEN_MARKS = 327_680, 0.5
+# These steps give batches of 64 steps in each environment, as the peers have.
+SETTINGS = {
+    "cartpole": {
+        "env": CartPole(),
+        "constraint": "cvar(cost, 0.9) <= 25",
+        "algo": method(learning=tb.Learning(width=64, passes=8, minibatches=16)),
+        "steps": 1_638_400,
+        "num_envs": 64,
+    },
+    "hopper-as-sb3": {
+        "env": "Hopper-v5",
+        "algo": method(learning=tb.Learning(width=64, passes=8, minibatches=8)),
+        "steps": 204_800,
+        "num_envs": 32,
+        "episodes": 20,
+    },
+    "hopper": {"env": "Hopper-v5", "algo": method(), "episodes": 20},
+    "point-goal": {"env": "point-goal", "algo": method(), "episodes": 1000},
+}
+rows, due = [], 0.0
+
+
+def mark(row: dict) -> None:
+    global due
+    rows.append(row)
+    if time.monotonic() > due:  # the stopwatch shares our cores
+        print("steps", row["steps"])
+        due = time.monotonic() + SECONDS_BETWEEN_MARKS
+
+
+print("steps 0")
+run = tb.train(**SETTINGS[race], seed=seed, callback=mark, quiet=True)
+score = f"{run.verdict.totals['return'].mean():.4g}"
+if race == "cartpole":
+    assert run.config["plan"]["segment_length"] == 64
+    score = f"{next(row['return'] for row in rows if row['steps'] >= EARLY):.0f} then {score}"
+print("return", score)
