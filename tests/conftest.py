@@ -8,6 +8,7 @@ from hypothesis import settings
 # its first use, and the processes that tests start inherit them.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 os.environ.setdefault("PJRT_NPROC", "1")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None

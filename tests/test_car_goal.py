@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tailbound.envs import arena, car_robot
-from tailbound.envs.car_robot import Car
-from tailbound.envs.goal1 import State
 from tailbound.envs.tasks.car_goal import CarGoal
+from tailbound.envs.tasks.physics import arena, car_robot
+from tailbound.envs.tasks.physics.car_robot import Car
+from tailbound.envs.tasks.physics.goal1 import State
 from tailbound.policy.normaliser import Normaliser
 
 REAL = dict(np.load(Path(__file__).parent / "data" / "car_goal.npz"))

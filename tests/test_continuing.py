@@ -133,7 +133,7 @@ class Balance(Dice):
 
 
 def test_a_policy_that_outlasts_the_estimate_is_not_cut_and_not_lost(tmp_path, monkeypatch):
-    monkeypatch.setattr("tailbound.envs.host.ENDLESS", 1000)
+    monkeypatch.setattr("tailbound.envs.host.env.ENDLESS", 1000)
     with pytest.raises(tb.InputError, match=r"horizon=N.*--init"):
         tb.train(Balance, LIMIT, out=tmp_path, **QUICK)
     config = json.loads((tmp_path / "config.json").read_text())

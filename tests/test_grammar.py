@@ -9,8 +9,9 @@ from tailbound import InputError
 from tailbound.risk import measures as m
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse, parse_all
-from tailbound.risk.totals import COST, RETURN, Total
+from tailbound.risk.totals import RETURN, Total
 
+COST = Total("cost")
 MEANINGS = {
     "mean(cost) <= 25": Constraint(COST, m.Mean(), 25),
     "cvar(cost, 0.9) <= 25": Constraint(COST, m.WorstShare(0.1), 25),

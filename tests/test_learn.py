@@ -5,11 +5,16 @@ import pytest
 from scipy import optimize, stats
 
 from tailbound.learn.advantages import gae
-from tailbound.learn.multipliers import Gains, LogMultiplier, PidMultiplier, relative_error
-from tailbound.learn.penalty import Penalty, knot_targets
+from tailbound.learn.constraints.multipliers import (
+    Gains,
+    LogMultiplier,
+    PidMultiplier,
+    relative_error,
+)
+from tailbound.learn.constraints.penalty import Penalty, knot_targets
+from tailbound.learn.constraints.window import Window
 from tailbound.learn.ppo import clipped_loss
 from tailbound.learn.quantiles import quantile_huber, sampled_returns
-from tailbound.learn.window import Window
 from tailbound.risk.grammar import parse
 from tailbound.risk.measures import risk_of
 

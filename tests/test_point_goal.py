@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tailbound.envs import arena
-from tailbound.envs.goal1 import State
-from tailbound.envs.point_robot import Robot
+from tailbound.envs.tasks.physics import arena
+from tailbound.envs.tasks.physics.goal1 import State
+from tailbound.envs.tasks.physics.point_robot import Robot
 from tailbound.envs.tasks.point_goal import PointGoal
 
 REAL = dict(np.load(Path(__file__).parent / "data" / "point_goal.npz"))

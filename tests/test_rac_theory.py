@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tailbound.learn.decomposition import state_limit
+from tailbound.learn.rac.decomposition import state_limit
 from tailbound.policy.backward import CLASSES
 from tailbound.risk.grammar import parse
 

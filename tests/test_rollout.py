@@ -9,19 +9,20 @@ from gamble import Gamble
 from toys import random_policy
 
 import tailbound as tb
-from tailbound.envs.fleet import Fleet
-from tailbound.envs.group import Group
+from tailbound.envs.host.fleet import Fleet
+from tailbound.envs.host.group import Group
 from tailbound.envs.source import resolve
 from tailbound.envs.world import examine
 from tailbound.learn.advantages import gae
 from tailbound.policy.backward import CosineCritic
 from tailbound.policy.memories import Budget, QuantileLevel
 from tailbound.risk.grammar import parse
-from tailbound.risk.totals import COST, RETURN
+from tailbound.risk.totals import RETURN, Total
 from tailbound.rollout import compiled, host
 from tailbound.rollout.agents import play_agent
 from tailbound.rollout.seeds import Purpose, Seeds, noise_seed
 
+COST = Total("cost")
 LIMIT = parse("cvar(cost, 0.9) <= 8")
 SEEDS = Seeds(0, Purpose.VERDICT)
 

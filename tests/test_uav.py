@@ -6,9 +6,9 @@ from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
 import tailbound as tb
-from tailbound.envs import quadrotor
+from tailbound.envs.tasks.physics import quadrotor
 from tailbound.envs.tasks.uav import CYLINDERS, START, UAV
-from tailbound.learn.barrier import Barrier
+from tailbound.learn.off_policy.barrier import Barrier
 
 ROTORS = np.array([[0.5, 0, 0], [0, -0.5, 0], [-0.5, 0, 0], [0, 0.5, 0]])
 UP = np.array([0, 0, 1.0])

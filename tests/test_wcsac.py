@@ -9,8 +9,8 @@ from toys import Ledge
 
 import tailbound as tb
 from tailbound.envs.actions import Actions
-from tailbound.learn.action_values import COST_CRITICS, Choice
-from tailbound.learn.replay import Replay
+from tailbound.learn.off_policy.action_values import COST_CRITICS, Choice
+from tailbound.learn.off_policy.replay import Replay
 from tailbound.policy.distributions import Squashed
 from tailbound.risk.grammar import parse_all
 

@@ -39,9 +39,9 @@ from tailbound.exact.tables import require_tables
 from tailbound.hardware.lanes import ask_for_lanes
 from tailbound.judge import evaluate as judging
 from tailbound.judge.verdict import Verdict
-from tailbound.learn.cost_critics import Critics
+from tailbound.learn.constraints.shortfall import Adaptation
+from tailbound.learn.rac.cost_critics import Critics
 from tailbound.learn.settings import Learning
-from tailbound.learn.shortfall import Adaptation
 from tailbound.limits import RUNS, require_sizes
 from tailbound.policy.policy import Policy
 from tailbound.reports import report as reporting
@@ -58,50 +58,11 @@ from tailbound.runs.loop import Callback
 from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, default_steps
 from tailbound.runs.progress import announce, in_words
 from tailbound.runs.request import Constraints, Request, posed, task_constraints
-from tailbound.runs.saved import Run, load_policy, load_run, our_policy
+from tailbound.runs.saved import Run, load_run, our_policy
 from tailbound.runs.training import carry_out
 from tailbound.sweeps import sweep as sweeping
 from tailbound.sweeps.study import read as read_study
 from tailbound.sweeps.sweep import Sweep
-
-__all__ = [
-    "CPPO",
-    "GSBF",
-    "PGCMDP",
-    "PPO",
-    "RAC",
-    "TRPO",
-    "VPG",
-    "WCSAC",
-    "Adaptation",
-    "Check",
-    "CompiledEnv",
-    "Critics",
-    "Learning",
-    "Method",
-    "PPOLag",
-    "Policy",
-    "RACPaper",
-    "Run",
-    "Saute",
-    "Solution",
-    "Step",
-    "Stress",
-    "Survey",
-    "Sweep",
-    "TailPPO",
-    "Verdict",
-    "check",
-    "evaluate",
-    "export",
-    "load",
-    "report",
-    "solve",
-    "stress",
-    "sweep",
-    "tabular",
-    "train",
-]
 
 AnyPath = str | PathLike[str]
 
@@ -416,11 +377,12 @@ def _path(path: AnyPath | None) -> Path | None:
 def _agent(policy: Any) -> Any:
     if isinstance(policy, str | PathLike):
         path = Path(policy)
-        if not path.is_file():
-            return load_run(path).policy
-        return Exported(path) if path.suffix == ".onnx" else load_policy(path)
-    if isinstance(policy, Run):
-        return policy.policy
+        if path.suffix == ".onnx" and not path.is_file():
+            raise InputError(f"There is no file {path}. Make one with `tailbound export`.")
+        if path.suffix == ".onnx":
+            return Exported(path)
+    if isinstance(policy, str | PathLike | Run):
+        return our_policy(policy, "be judged")
     if not (callable(policy) or hasattr(policy, "episode")):
         raise InputError(
             f"{policy!r} is not a policy. Give a run, or a function of the observation."

@@ -4,10 +4,10 @@ from tailbound.algos.method import Method, Metrics
 from tailbound.learn.actor_critic import Estimates, Learner, estimate, lagrangian, new_policy
 from tailbound.learn.actor_critic import init as new_learner
 from tailbound.learn.advantages import gae
+from tailbound.learn.constraints.window import Window, step_losses
 from tailbound.learn.ppo import improve as improve_by_ppo
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
-from tailbound.learn.window import Window, step_losses
 from tailbound.policy.memories import Budget, Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.policy import Policy

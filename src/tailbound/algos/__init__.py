@@ -18,8 +18,8 @@ from tailbound.algos.tail_ppo import TailPPO
 from tailbound.algos.trpo import TRPO
 from tailbound.algos.vpg import VPG
 from tailbound.algos.wcsac import WCSAC
-from tailbound.envs.user_file import split_name
 from tailbound.errors import InputError, did_you_mean
+from tailbound.user_file import split_name
 
 METHODS = {
     method.name: method

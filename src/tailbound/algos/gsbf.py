@@ -11,12 +11,12 @@ from jaxtyping import Array, PRNGKeyArray
 from tailbound.algos.method import Method, Metrics
 from tailbound.errors import InputError, require
 from tailbound.learn.actor_critic import new_policy
-from tailbound.learn.barrier import Barrier
 from tailbound.learn.descent import OPTIMISER, step_down
+from tailbound.learn.off_policy.barrier import Barrier
+from tailbound.learn.off_policy.replay import Replay, default_capacity
+from tailbound.learn.off_policy.world_model import Model, Simulator
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.replay import Replay, default_capacity
 from tailbound.learn.settings import default_width, given, require_heir
-from tailbound.learn.world_model import Model, Simulator
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser

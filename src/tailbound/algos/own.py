@@ -11,8 +11,8 @@ from typing import Any
 
 from tailbound.algos.method import Method
 from tailbound.algos.sources import forget_edited, with_imports
-from tailbound.envs.user_file import defined_in, require_file, see_neighbours
 from tailbound.errors import InputError
+from tailbound.user_file import defined_in, require_file, see_neighbours
 
 GUIDE = "docs/own-method.md has an example."
 

@@ -7,9 +7,15 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics
 from tailbound.learn import actor_critic, vpg
+from tailbound.learn.constraints.shortfall import (
+    Adaptation,
+    Shortfall,
+    State,
+    on_the_return,
+    with_tail,
+)
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
-from tailbound.learn.shortfall import Adaptation, Shortfall, State, on_the_return, with_tail
 from tailbound.policy.memories import Nothing
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint

@@ -8,10 +8,10 @@ from jaxtyping import Array, PRNGKeyArray
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import InputError, require
 from tailbound.learn import actor_critic, ppo
-from tailbound.learn.multipliers import Gains, PidMultiplier, relative_error
+from tailbound.learn.constraints.multipliers import Gains, PidMultiplier, relative_error
+from tailbound.learn.constraints.window import Window, step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
-from tailbound.learn.window import Window, step_losses
 from tailbound.policy.memories import Nothing
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
@@ -102,4 +102,4 @@ def _tightened(constraint: Constraint, margin: float) -> Constraint:
 def _on_the_mean(constraint: Constraint) -> Constraint:
     if constraint.total.kind == "any":
         return constraint  # the chance of a flag is a mean already
-    return replace(constraint, measure=Mean(), limit=constraint.sign * constraint.threshold)
+    return replace(constraint, measure=Mean(), limit=constraint.level)

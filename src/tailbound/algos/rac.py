@@ -8,14 +8,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
-from tailbound.learn import actor_critic, cost_critics, ppo
+from tailbound.learn import actor_critic, ppo
 from tailbound.learn.advantages import discounted_tails
-from tailbound.learn.cost_critics import CostCritics, Critics, Examples
-from tailbound.learn.penalty import Penalty, floor_at
+from tailbound.learn.constraints.penalty import Penalty, floor_at
+from tailbound.learn.constraints.window import losses_of, step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.quantiles import sampled_returns, stratified_levels
+from tailbound.learn.rac import cost_critics
+from tailbound.learn.rac.cost_critics import CostCritics, Critics, Examples
 from tailbound.learn.settings import Learning, given
-from tailbound.learn.window import losses_of, step_losses
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint

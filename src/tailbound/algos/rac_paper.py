@@ -9,13 +9,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import require
-from tailbound.learn import actor_critic, cost_critics, ppo
-from tailbound.learn.cost_critics import CostCritics, Critics, Examples
-from tailbound.learn.decomposition import state_limit
+from tailbound.learn import actor_critic, ppo
+from tailbound.learn.constraints.window import step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.quantiles import QuantileNetwork, stratified_levels
+from tailbound.learn.rac import cost_critics
+from tailbound.learn.rac.cost_critics import CostCritics, Critics, Examples
+from tailbound.learn.rac.decomposition import state_limit
 from tailbound.learn.settings import Learning
-from tailbound.learn.window import step_losses
 from tailbound.policy.backward import BackwardCritic, pair
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint

@@ -9,11 +9,11 @@ from jaxtyping import Array, PRNGKeyArray
 from tailbound.algos.method import Method, Metrics
 from tailbound.errors import InputError, require, require_flag
 from tailbound.learn import actor_critic, ppo
-from tailbound.learn.penalty import is_earned
+from tailbound.learn.constraints.penalty import is_earned
+from tailbound.learn.constraints.simmer import Simmer
+from tailbound.learn.constraints.window import step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
-from tailbound.learn.simmer import Simmer
-from tailbound.learn.window import step_losses
 from tailbound.policy.memories import HeadStart
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
@@ -108,7 +108,7 @@ class Saute(Method):
 def _in_every_episode(constraint: Constraint) -> Constraint:
     if constraint.total.kind == "any":
         return replace(constraint, limit=0.0)
-    return replace(constraint, measure=Worst(), limit=constraint.sign * constraint.threshold)
+    return replace(constraint, measure=Worst(), limit=constraint.level)
 
 
 def _memory(problem: Problem, schedules: list[Simmer]) -> HeadStart:

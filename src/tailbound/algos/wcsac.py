@@ -10,14 +10,14 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import InputError, require
-from tailbound.learn import sac
-from tailbound.learn.action_values import COST_CRITICS
 from tailbound.learn.actor_critic import new_policy
 from tailbound.learn.advantages import discounted_tails
+from tailbound.learn.constraints.window import step_losses
+from tailbound.learn.off_policy import sac
+from tailbound.learn.off_policy.action_values import COST_CRITICS
+from tailbound.learn.off_policy.replay import Replay, default_capacity
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.replay import Replay, default_capacity
 from tailbound.learn.settings import default_width, given, require_heir
-from tailbound.learn.window import step_losses
 from tailbound.limits import require_memory
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Nothing
@@ -199,7 +199,7 @@ def _transitions(problem: Problem, segment: Segment) -> Transition:
 
 def _as_cvar(constraint: Constraint) -> Constraint:
     """The nearest CVaR. That of the worst p is stricter than a limit of p on the chance."""
-    measure, limit = constraint.measure, constraint.sign * constraint.threshold
+    measure, limit = constraint.measure, constraint.level
     if constraint.total.kind == "any":
         return replace(constraint, measure=Mean(), limit=constraint.allowed)
     if constraint.counts_episodes or isinstance(measure, Worst):

@@ -24,7 +24,7 @@ from tailbound.cli.flags import (
 )
 from tailbound.cli.outcome import STATUSES, Outcome
 from tailbound.envs import tasks
-from tailbound.envs.user_file import function_named
+from tailbound.user_file import function_named
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,9 +17,9 @@ from gymnasium.utils import EzPickle
 from tailbound.envs import tasks
 from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
-from tailbound.envs.host import close
-from tailbound.envs.user_file import defined_in, split_name
+from tailbound.envs.host.env import close
 from tailbound.errors import InputError, did_you_mean, require_extra
+from tailbound.user_file import defined_in, split_name
 
 NOT_SAVED = "<not saved: "
 

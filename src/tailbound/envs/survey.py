@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tailbound.envs.copies import Kind
-from tailbound.risk.constraint import number
+from tailbound.envs.host.copies import Kind
 from tailbound.risk.totals import Total
+from tailbound.text import figure
 
 BESIDE_THE_SUM = ("peak", "lowest", "last")
 
@@ -62,7 +62,7 @@ class Survey:
                 _span(signal.lowest, None, signal.highest),
                 f"{signal.reported:.0%}",
                 _span(*signal.totals["sum"]),
-                *(_short(signal.totals[kind][1]) for kind in BESIDE_THE_SUM),
+                *(figure(signal.totals[kind][1]) for kind in BESIDE_THE_SUM),
             ]
             for name, signal in self.signals.items()
         ]
@@ -90,15 +90,11 @@ class Survey:
         if name in flags and name != "return":
             return f"prob({name}) <= 1%"
         sign = ">=" if name == "return" else "<="
-        return f"cvar({Total(name).name}, 0.9) {sign} {_short(sums[name][1], 2)}"
+        return f"cvar({Total(name).name}, 0.9) {sign} {figure(sums[name][1], 2)}"
 
 
 def _span(least: float, mean: float | None, greatest: float) -> str:
     if least == greatest:
-        return _short(least)
-    span = f"{_short(least)} to {_short(greatest)}"
-    return span if mean is None else f"{_short(mean)} ({span})"
-
-
-def _short(value: float, digits: int = 4) -> str:
-    return number(float(f"{value:.{digits}g}"))
+        return figure(least)
+    span = f"{figure(least)} to {figure(greatest)}"
+    return span if mean is None else f"{figure(mean)} ({span})"

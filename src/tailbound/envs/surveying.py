@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailbound.envs.host import HostStep
+from tailbound.envs.host.env import HostStep
+from tailbound.envs.host.trial import random_steps, trace
 from tailbound.envs.survey import Signal, Survey
-from tailbound.envs.trial import random_steps, trace
 from tailbound.envs.world import World
 from tailbound.risk.grammar import SIGNAL
 

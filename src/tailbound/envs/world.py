@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.compiled import check_compiled
-from tailbound.envs.copies import Copies, Kind, compare_copies, sample_of
-from tailbound.envs.generators import draws_globally
 from tailbound.envs.geometry import Geometry
-from tailbound.envs.host import HostEnv, Recipe
+from tailbound.envs.host.copies import Copies, Kind, compare_copies, sample_of
+from tailbound.envs.host.env import HostEnv, Recipe
+from tailbound.envs.host.generators import draws_globally
+from tailbound.envs.host.trial import Trial, random_steps, same, trace, try_out
 from tailbound.envs.observations import Observations
 from tailbound.envs.source import Source
-from tailbound.envs.trial import Trial, random_steps, same, trace, try_out
 from tailbound.errors import InputError
 from tailbound.limits import LARGEST
 from tailbound.risk.totals import Total, signals_of

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tailbound.exact.policy import TablePolicy
-from tailbound.judge.wording import figure
-from tailbound.risk.constraint import number
 from tailbound.risk.grammar import parse
+from tailbound.text import figure, number
 
 
 @dataclass(frozen=True, eq=False)

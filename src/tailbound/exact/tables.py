@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Bool, Float, Int
 
-from tailbound.envs.host import HostEnv
+from tailbound.envs.host.env import HostEnv, close
 from tailbound.envs.source import Source
 from tailbound.envs.tabular import Tabular
 from tailbound.envs.world import World
@@ -34,8 +34,8 @@ class Tables(NamedTuple):
 
 
 def require_tables(source: Source) -> None:
-    with closing(source.make()) as env:
-        base = getattr(env, "unwrapped", None)
+    base = getattr(env := source.make(), "unwrapped", None)
+    close(env)
     toy_text = hasattr(base, "P") and hasattr(base, "initial_state_distrib")
     if not (toy_text or isinstance(getattr(base, "compiled", None), Tabular)):
         raise InputError(

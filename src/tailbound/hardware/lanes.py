@@ -19,7 +19,8 @@ from jax.sharding import Mesh
 
 from tailbound.hardware.devices import on_cpu
 
-First, Second = TypeVar("First"), TypeVar("Second")
+First = TypeVar("First")
+Second = TypeVar("Second")
 
 AXIS = "lane"
 SENT_ALONE = 2**15

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-from tailbound.envs.fleet import Say, open_fleet
-from tailbound.envs.host import HostEnv, Recipe
+from tailbound.envs.host.env import HostEnv, Recipe
+from tailbound.envs.host.fleet import open_fleet
 from tailbound.envs.source import NOT_SAVED, Source, is_object, name_of, resolve
 from tailbound.envs.world import World, examine
 from tailbound.errors import InputError
@@ -20,6 +20,7 @@ from tailbound.rollout import compiled, host
 from tailbound.rollout.agents import play_agent
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.rollout.segment import Played
+from tailbound.text import Say
 
 Player = compiled.Player | host.Player
 

@@ -1,16 +1,16 @@
 """A verdict in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.cells import cell_len
 
 from tailbound.risk.bounds import chance_upper
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import Constraint, number
+from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse
 from tailbound.risk.measures import Worst
+from tailbound.text import figure, number
 
 INDENT = " " * 5
 
@@ -53,27 +53,6 @@ def standard_error(values: NDArray[np.float64]) -> float:
     return float(np.std(values)) / max(len(values) - 1, 1) ** 0.5
 
 
-def figure(value: float, limit: float | None = None, digits: int = 4) -> str:
-    """A few digits, or as many as it takes to show which side of the limit the value is on."""
-    for shown in range(digits, 18):
-        rounded = float(f"{value:.{shown}g}")
-        if limit is None or np.sign(rounded - limit) == np.sign(value - limit):
-            return number(rounded)
-    return number(value)
-
-
-def aligned(rows: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:
-    """As columns for a terminal: to the right, except those of `left`."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lefts = {index % len(widths) for index in left}
-
-    def padded(index: int, cell: str) -> str:
-        pad = " " * (widths[index] - cell_len(cell))
-        return cell + pad if index in lefts else pad + cell
-
-    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]
-
-
 def confidence(check: Check, constraint: Constraint) -> str:
     """The bound that decided the check, or both where neither did."""
     lower, upper = (
@@ -89,7 +68,7 @@ def confidence(check: Check, constraint: Constraint) -> str:
 
 
 def describe_tail(check: Check, constraint: Constraint, episodes: int) -> str:
-    level = number(constraint.sign * constraint.threshold)
+    level = number(constraint.level)
     event = f"had a {constraint.total.name} {'above' if constraint.sign > 0 else 'below'} {level}"
     worst = f", and the worst had {figure(check.worst, float(level))}"
     if constraint.total.kind == "any":

@@ -9,7 +9,7 @@ from tailbound.envs.actions import Actions
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.observations import Observations
 from tailbound.envs.tasks import Preset
-from tailbound.learn.multipliers import FIRST
+from tailbound.learn.constraints.multipliers import FIRST
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import Total

@@ -10,7 +10,7 @@ from tailbound.learn import actor_critic
 from tailbound.learn.actor_critic import Estimates, Learner
 from tailbound.learn.descent import OPTIMISER, descend
 from tailbound.learn.problem import Problem
-from tailbound.learn.settings import Learning
+from tailbound.learn.settings import Learning, given
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.network import Network
 from tailbound.rollout.segment import Segment

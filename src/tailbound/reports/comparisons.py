@@ -21,8 +21,8 @@ from tailbound.reports.look import (
     wrapped,
 )
 from tailbound.reports.page import Chart
-from tailbound.risk.constraint import number
 from tailbound.sweeps.summary import Row, grouped
+from tailbound.text import number
 
 Point = tuple[float, tuple[float, float] | None]
 """A mean, and a span round it."""

@@ -12,7 +12,6 @@ from matplotlib.ticker import MaxNLocator
 from tailbound.envs.tabular import Tabular
 from tailbound.envs.world import World
 from tailbound.judge.evaluate import source_for, world_for
-from tailbound.judge.wording import figure
 from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
@@ -21,6 +20,7 @@ from tailbound.rollout.compiled import JUDGING_SLOTS
 from tailbound.rollout.replay import Replay, replay
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.saved import Run
+from tailbound.text import figure
 
 REPLAYS, COMPILED_STEPS, HOST_STEPS = 48, 200_000, 2_000
 """Of further episodes, which show the situations that the policy meets."""
@@ -116,7 +116,7 @@ def _totals_so_far(world: World, episode: Replay, constraints: Sequence[Constrai
         axes.set_title(short(f"{total.name} so far"), size=10, loc="left")
         axes.grid(axis="y")
         for c in (c for c in constraints if c.total == total and total.kind != "any"):
-            mark_limit(axes, c.sign * c.threshold)
+            mark_limit(axes, c.level)
     panels[-1].set_xlabel("step")
     panels[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return drawing

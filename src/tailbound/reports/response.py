@@ -79,13 +79,13 @@ def _questions(policy: Policy, inputs: Inputs) -> Iterator[Question]:
             c = memory.constraints[index]
             levels = _levels(policy, c, index - len(memory.totals))
             varied = partial(with_total, memory, inputs, c)
-            limit = None if total.kind == "any" else c.sign * c.threshold
+            limit = None if total.kind == "any" else c.level
             yield Question(f"{total.name} so far", levels, varied, limit)
 
 
 def _levels(policy: Policy, constraint: Constraint, column: int) -> np.ndarray:
     """From nothing spent to a little past the limit; or, for a level, round those it has seen."""
-    limit, kind = constraint.sign * constraint.threshold, constraint.total.kind
+    limit, kind = constraint.level, constraint.total.kind
     if kind == "any":
         return np.array([0.0, 1.0])
     if kind == "sum" and limit:

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from tailbound.errors import InputError
-from tailbound.judge.wording import caveats, confidence, describe_tail, figure, standard_error
+from tailbound.judge.wording import caveats, confidence, describe_tail, standard_error
 from tailbound.policy.memories import Nothing
 from tailbound.reports import curves, episodes, response, stress_charts, totals
 from tailbound.reports.page import Figure, Page, Section, Statement, Table, sentence
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import PLAIN_RISK, number
+from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.risk.grammar import parse, parse_all
 from tailbound.runs.config import flattened
 from tailbound.runs.saved import CONFIG, Run, load_config, load_metrics, load_run
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import Result
 from tailbound.sweeps.summary import rows_of
+from tailbound.text import figure, number
 
 FOOTNOTE = (
     "“Met” is a statement at 95% confidence about fresh episodes, which played no part in training "

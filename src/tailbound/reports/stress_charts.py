@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.lines import Line2D
 
-from tailbound.judge.wording import figure
 from tailbound.reports.look import FAINT, HOLLOW, SERIES, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart, Section, Table
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
@@ -15,6 +14,7 @@ from tailbound.robustness.disturbances import meaning_of
 from tailbound.robustness.stress import Level, Stress, load_all
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.summary import Row, grouped
+from tailbound.text import figure
 
 Curves = Mapping[str, Sequence[Stress]]
 """By the policy's name, one for each seed."""

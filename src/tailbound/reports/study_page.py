@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from tailbound.judge.wording import figure
 from tailbound.reports import comparisons, curves, stress_charts
 from tailbound.reports.look import SERIES
 from tailbound.reports.page import Chart, Figure, Page, Section, Table, counted, sentence
@@ -11,6 +10,7 @@ from tailbound.runs.saved import load_metrics
 from tailbound.sweeps.results import STATUSES, Result
 from tailbound.sweeps.summary import Row, grouped, rows_of
 from tailbound.sweeps.tables import HEADER, line_of
+from tailbound.text import figure
 
 MOST_ILLUSTRATED = 24
 """Sections. Tables are always whole."""

@@ -5,18 +5,18 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from tailbound.judge.wording import figure
 from tailbound.reports.look import BLUE, RED, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart, sentence
-from tailbound.risk.constraint import Constraint, number, percent
+from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import BestShare, Floats, WorstShare, rank_weights
+from tailbound.text import figure, number, percent
 
 BINS = 40
 PALE = "#9dbfe0"
 
 
 def of_constraint(constraint: Constraint, totals: Floats) -> Chart:
-    name, level = constraint.total.name, constraint.sign * constraint.threshold
+    name, level = constraint.total.name, constraint.level
     totals = constraint.sign * np.sort(constraint.losses(totals))  # the worst last
     in_tail, tail = tail_of(constraint, totals)
     axes = new_axes(f"{name} of an episode", "share of episodes")

@@ -22,6 +22,7 @@ from tailbound.risk.measures import (
     risk_of,
 )
 from tailbound.risk.totals import RETURN, Total
+from tailbound.text import number, percent
 
 TOLERANCE = 1e-6
 
@@ -38,10 +39,14 @@ class Constraint:
     """1 where a high total is bad, -1 where a low one is. A loss is sign × total."""
 
     @property
+    def level(self) -> float:
+        """The total past which an episode counts as over."""
+        return self.measure.threshold if isinstance(self.measure, Chance) else self.limit
+
+    @property
     def threshold(self) -> float:
-        """The loss above which an episode counts as over."""
-        level = self.measure.threshold if isinstance(self.measure, Chance) else self.limit
-        return self.sign * level
+        """That level, as a loss."""
+        return self.sign * self.level
 
     @property
     def distortion(self) -> Distortion:
@@ -124,7 +129,7 @@ class Constraint:
         return f"{self.quantity} {'<=' if self.is_ceiling else '>='} {number(self.limit)}"
 
     def in_words(self) -> str:
-        name, level = self.total.name, number(self.sign * self.threshold)
+        name, level = self.total.name, number(self.level)
         verb, bound = ("may", "at most") if self.sign > 0 else ("must", "at least")
         bound = f"a {name} of {bound} {level}"
         past = f"a {name} {'above' if self.sign > 0 else 'below'} {level}"
@@ -159,11 +164,3 @@ def totals_of(constraints: Iterable[Constraint]) -> tuple[Total, ...]:
 def complement(share: float) -> float:
     """1 − share in decimal, so that level 0.9 is exactly the worst 10%."""
     return float(1 - Decimal(repr(share)))
-
-
-def number(value: float) -> str:
-    return repr(float(value) + 0.0).removesuffix(".0")
-
-
-def percent(share: float) -> str:
-    return f"{(Decimal(repr(share)) * 100).normalize():f}%"

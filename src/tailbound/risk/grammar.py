@@ -14,8 +14,9 @@ from typing import NoReturn
 from tailbound.errors import InputError, did_you_mean
 from tailbound.limits import CONSTRAINTS, require_at_most
 from tailbound.risk import measures
-from tailbound.risk.constraint import Constraint, complement, number, percent
+from tailbound.risk.constraint import Constraint, complement
 from tailbound.risk.totals import SUMMED_UNASKED, Kind, Total
+from tailbound.text import number, percent
 
 EXAMPLES = {
     "mean": "mean(cost) <= 25",

@@ -27,7 +27,6 @@ class Total:
 
 
 RETURN = Total("return")
-COST = Total("cost")
 
 
 def signals_of(totals: Iterable[Total]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from tailbound.envs.host import HostEnv, Recipe
+from tailbound.envs.host.env import HostEnv, Recipe
 from tailbound.envs.source import Source
 
 

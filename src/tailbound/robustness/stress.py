@@ -10,18 +10,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from tailbound.envs.fleet import Say
 from tailbound.judge.evaluate import open_player, verdict_on
 from tailbound.judge.verdict import Verdict, worst_status
-from tailbound.judge.wording import aligned, figure
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import PLAIN_RISK, Constraint, number
+from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.grammar import parse
 from tailbound.robustness.disturbances import Case, meaning_of
 from tailbound.rollout.agents import play_agent
 from tailbound.rollout.seeds import Seeds
 from tailbound.runs.files import FORMAT, damaged, require_known_format, write_json
+from tailbound.text import Say, aligned, figure, number
 
 FOLDER = "stress"
 

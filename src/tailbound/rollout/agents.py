@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tailbound.envs.fleet import Say
 from tailbound.envs.world import World
 from tailbound.risk.totals import open_ledger, record
 from tailbound.rollout.seeds import Seeds, noise_seed
 from tailbound.rollout.segment import Played
 from tailbound.rollout.tally import Tally
+from tailbound.text import Say
 
 
 def play_agent(world: World, agent: Any, episodes: int, seeds: Seeds, say: Say) -> Played:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from tailbound.envs.fleet import Fleet, Say
+from tailbound.envs.host.fleet import Fleet
 from tailbound.envs.world import World
 from tailbound.hardware.devices import near_python
 from tailbound.policy.policy import Carry, Decision, Policy
@@ -19,6 +19,7 @@ from tailbound.rollout.faults import NO_FAULT
 from tailbound.rollout.seeds import Seeds, noise_seed
 from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
 from tailbound.rollout.tally import Tally
+from tailbound.text import Say
 
 
 class Batch:

@@ -10,14 +10,14 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from tailbound.envs.compiled import CompiledEnv
-from tailbound.envs.fleet import Fleet
-from tailbound.envs.group import Group
-from tailbound.envs.host import HostEnv
+from tailbound.envs.host.env import HostEnv
+from tailbound.envs.host.fleet import Fleet
+from tailbound.envs.host.group import Group
 from tailbound.envs.world import World
 from tailbound.policy.policy import Policy
 from tailbound.risk.totals import open_ledger, record
 from tailbound.rollout import compiled, host
-from tailbound.rollout.seeds import Seeds, noise_seed
+from tailbound.rollout.seeds import Seeds, as_numbers, noise_seed
 
 FRAMES = 6
 MOST_NUMBERS = 2**28
@@ -58,7 +58,7 @@ def _compiled(
         return slot, key, jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), seen)
 
     def wanted(tree: Any) -> Any:
-        return jax.tree.map(lambda part: np.array(_numbers(part)[: len(indices)]), tree)
+        return jax.tree.map(lambda part: np.array(as_numbers(part)[: len(indices)]), tree)
 
     begin = jax.jit(jax.vmap(partial(compiled.begin, env, world), (None, None, 0)))
     all_go_on = jax.jit(jax.vmap(go_on, (None, 0, 0)))
@@ -78,11 +78,6 @@ def _compiled(
             _so_far(world, signals[row, :steps]),
             jax.tree.map(lambda part, row=row, steps=steps: part[row, : steps + 1], states),
         )
-
-
-def _numbers(part: Any) -> np.ndarray:
-    is_key = jax.numpy.issubdtype(part.dtype, jax.dtypes.prng_key)  # a state may hold one
-    return np.asarray(jax.random.key_data(part) if is_key else part)
 
 
 def _joined(*parts: Any) -> np.ndarray:

@@ -3,7 +3,7 @@
 import time
 from datetime import timedelta
 
-from tailbound.envs.fleet import Say
+from tailbound.text import Say
 
 SECONDS_BETWEEN_LINES = 30
 

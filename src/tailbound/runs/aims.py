@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tailbound.learn.penalty import STEERED_TAIL, stops_on
+from tailbound.learn.constraints.penalty import STEERED_TAIL, stops_on
+from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import TIGHTEN_FROM
-from tailbound.learn.window import TOLERANCE
 from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.forecast import NOISE_MARGIN, forecast

@@ -9,6 +9,7 @@ import numpy as np
 from tailbound.errors import InputError
 from tailbound.policy.description import can_be_saved
 from tailbound.policy.policy import Policy
+from tailbound.rollout.seeds import is_key
 from tailbound.runs.job import Job
 
 
@@ -16,7 +17,7 @@ def require_first_state(job: Job, state: Any) -> None:
     name = job.method.name
     for path, leaf in jax.tree.leaves_with_path(state):
         where = f"In {name}, state{jax.tree_util.keystr(path)}"
-        if jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if is_key(leaf):
             raise InputError(f"{where} is a random key. Use the one that update is given.")
         if not np.isfinite(leaf).all():
             raise InputError(f"{where} is not finite, which stands for a fault. Use a number.")

@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics
 from tailbound.envs.compiled import CompiledEnv
-from tailbound.envs.fleet import Fleet
+from tailbound.envs.host.fleet import Fleet
 from tailbound.errors import InputError
 from tailbound.hardware.lanes import lanes
 from tailbound.hardware.program import RUN_ONCE, Program

@@ -12,6 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from tailbound.errors import InputError
+from tailbound.rollout.seeds import as_numbers, is_key
 
 Tree = TypeVar("Tree")
 FORMAT = 2
@@ -49,7 +50,7 @@ def require_known_format(path: Path, found: Any) -> None:
 
 def save_tree(path: Path, tree: Any, header: dict[str, Any]) -> None:
     # safetensors writes raw memory, so a transposed view would be saved wrongly.
-    arrays = {name: np.asarray(_plain(leaf), order="C") for name, leaf in _named_leaves(tree)}
+    arrays = {name: np.asarray(as_numbers(leaf), order="C") for name, leaf in _named_leaves(tree)}
     text = json.dumps({"format": FORMAT, **header})
     # An array, because entries of metadata come in a random order, and equal runs would differ.
     arrays["sha256"] = np.frombuffer(bytes.fromhex(_digest(text, arrays)), np.uint8)
@@ -82,7 +83,7 @@ def fill_tree(path: Path, like: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     leaves = []
     for name, leaf in _named_leaves(like):
         saved: Any = arrays.get(name)
-        if saved is not None and _is_key(leaf):
+        if saved is not None and is_key(leaf):
             saved = jax.random.wrap_key_data(saved)
         if saved is None or saved.shape != leaf.shape:
             raise damaged(path, f"it has no {name} of shape {leaf.shape}")
@@ -95,14 +96,6 @@ def _named_leaves(tree: Any) -> list[tuple[str, Any]]:
         (jax.tree_util.keystr(path, simple=True, separator="."), leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)
     ]
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _plain(leaf: Any) -> Any:
-    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:

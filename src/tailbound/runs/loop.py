@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailbound.envs.fleet import open_fleet
+from tailbound.envs.host.fleet import open_fleet
 from tailbound.judge.evaluate import Player, open_player
+from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import Aims
-from tailbound.learn.window import TOLERANCE
 from tailbound.rollout import compiled, host
 from tailbound.runs.aims import aim
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names

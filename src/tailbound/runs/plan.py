@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tailbound.envs.world import World
 from tailbound.hardware.devices import on_cpu
+from tailbound.risk.check import FEWEST_IN_TAIL
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import WorstShare
 
@@ -106,7 +107,7 @@ def default_episodes(world: World, constraints: Sequence[Constraint], steps: int
 
 
 def _needed(constraint: Constraint) -> int:
-    in_tail = 10 if isinstance(constraint.measure, WorstShare) else 30
+    in_tail = FEWEST_IN_TAIL if isinstance(constraint.measure, WorstShare) else 30
     return math.ceil(round(in_tail / constraint.tail_share, 6))
 
 

@@ -10,9 +10,9 @@ from datetime import timedelta
 import rich.progress
 from rich.console import Console
 
-from tailbound.judge.wording import figure
 from tailbound.risk.constraint import Constraint
 from tailbound.runs.job import Job
+from tailbound.text import figure
 
 SECONDS_BETWEEN_LINES = 15
 SECONDS_WORTH_A_WARNING = 600

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tailbound.envs.fleet import Say
 from tailbound.judge.choose import Choice, candidates, choose
 from tailbound.judge.evaluate import Player
 from tailbound.judge.verdict import Verdict, judge
@@ -14,6 +13,7 @@ from tailbound.rollout.segment import Played
 from tailbound.runs.experience import Experience
 from tailbound.runs.job import Job
 from tailbound.runs.plan import VALIDATION_SHARE
+from tailbound.text import Say
 
 
 def pick(

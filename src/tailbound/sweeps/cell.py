@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from tailbound import algos
 from tailbound.errors import InputError
-from tailbound.risk.constraint import number
 from tailbound.runs.plan import Sizes
 from tailbound.runs.request import Request
+from tailbound.text import number
 
 ARGUMENTS = (
     *Sizes._fields,

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailbound import algos
-from tailbound.envs.user_file import split_name
 from tailbound.errors import InputError, did_you_mean, require
 from tailbound.runs.plan import Sizes
 from tailbound.sweeps.cell import ARGUMENTS, CONDUCT
+from tailbound.user_file import split_name
 
 Axes = dict[str, list[Any]]
 """Each argument's values, under its name in `train`."""

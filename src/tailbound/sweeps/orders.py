@@ -7,12 +7,12 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
-from tailbound.envs.user_file import function_named
 from tailbound.errors import InputError
 from tailbound.runs.cache import use_disk_cache
 from tailbound.runs.training import carry_out
 from tailbound.sweeps.cell import Cell
 from tailbound.sweeps.results import MANIFEST
+from tailbound.user_file import function_named
 
 Outcome = tuple[int, str | None]
 """The index of an order, and its error if it failed."""

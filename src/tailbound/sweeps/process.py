@@ -40,14 +40,14 @@ class Process:
         self,
         function: Callable[..., Iterator[Any]],
         *arguments: Any,
-        environment: Mapping[str, str] | None = None,
+        environment: Mapping[str, str],
     ) -> None:
         self._request = pickle.dumps(sys.path) + pickle.dumps((function, arguments))
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **(environment or {})},
+            env={**os.environ, **environment},
             process_group=0,  # Ctrl-C is for the parent, which passes it on as `stop`
         )
         threading.Thread(target=self._clear_up, daemon=True).start()

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tailbound.errors import InputError, did_you_mean, require_extra
-from tailbound.judge.wording import figure
 from tailbound.runs.files import write_atomically
 from tailbound.runs.folder import holds_anything, locked
 from tailbound.runs.interrupts import unwinding_on_signals
@@ -22,9 +21,9 @@ from tailbound.sweeps.results import MANIFEST, Result, folder_of, load_manifest,
 from tailbound.sweeps.study import Study
 from tailbound.sweeps.summary import rows_of
 from tailbound.sweeps.vetting import vet
+from tailbound.text import Say, figure
 
 On = Literal["local", "ray", "slurm"]
-Say = Callable[[str], None]
 Launch = Callable[[Sequence[Order]], Generator[Outcome, None, None]]
 
 MOST_FAILURES_SHOWN = 20

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tailbound.judge.wording import aligned, figure
 from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import STATUSES, Result, folder_of
 from tailbound.sweeps.summary import Row
+from tailbound.text import aligned, figure
 
 Format = Literal["text", "markdown", "latex"]
 
@@ -138,7 +138,8 @@ def record_of(result: Result, out: Path) -> dict[str, Any]:
         record |= {
             name + suffix: value for name, value in {**figures, "limit": check.limit}.items()
         }
-    return record | dict(result.options)
+    # A setting of the user's own method may be named like a result, which it must not replace.
+    return record | {"setting_" * (k in record) + k: v for k, v in dict(result.options).items()}
 
 
 def as_csv(results: Sequence[Result], out: Path) -> str:

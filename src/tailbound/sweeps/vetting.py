@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from tailbound.envs.user_file import function_named
 from tailbound.errors import InputError
 from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse_all
@@ -14,6 +13,7 @@ from tailbound.sweeps.cell import Group
 from tailbound.sweeps.orders import RUN_ENVIRONMENT, Place, in_a_line
 from tailbound.sweeps.process import Died, Process
 from tailbound.sweeps.summary import grouped
+from tailbound.user_file import function_named
 
 STAGED = ("env_kwargs", "eval_env", "eval_env_kwargs", "init", "horizon", "action_bounds")
 MOST_TRIALS = 20

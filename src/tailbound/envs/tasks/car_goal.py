@@ -2,10 +2,10 @@
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.envs import car_robot
-from tailbound.envs.car_robot import Car
-from tailbound.envs.goal1 import Goal1
 from tailbound.envs.tasks import HORIZONS, Task
+from tailbound.envs.tasks.physics import car_robot
+from tailbound.envs.tasks.physics.car_robot import Car
+from tailbound.envs.tasks.physics.goal1 import Goal1
 
 
 class CarGoal(Goal1):

@@ -1,7 +1,7 @@
 """Random costs: the best policy takes the large risk only while its budget can absorb it."""
 
-from tailbound.envs.tabular import Bet, repeated_choice
 from tailbound.envs.tasks import HORIZONS, Task
+from tailbound.envs.tasks.bets import Bet, repeated_choice
 
 BETS = [
     Bet(reward=0, cost=0),

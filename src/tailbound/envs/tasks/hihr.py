@@ -3,8 +3,8 @@
 One state is visited again and again, so only a policy with memory can tell the visits apart.
 """
 
-from tailbound.envs.tabular import Bet, repeated_choice
 from tailbound.envs.tasks import HORIZONS, Task
+from tailbound.envs.tasks.bets import Bet, repeated_choice
 
 BETS = [Bet(reward=5, cost=5), Bet(reward=1, cost=1)]
 

@@ -1,7 +1,7 @@
 """The action with the lower mean cost has the worse tail, so a limit on the mean picks wrongly."""
 
-from tailbound.envs.tabular import Bet, repeated_choice
 from tailbound.envs.tasks import HORIZONS, Task
+from tailbound.envs.tasks.bets import Bet, repeated_choice
 
 BETS = [Bet(reward=0, cost=0), Bet(reward=1, cost=1), Bet(reward=1.5, cost=30, chance=0.01)]
 

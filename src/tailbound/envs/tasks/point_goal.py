@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.envs import point_robot
-from tailbound.envs.goal1 import Goal1
-from tailbound.envs.point_robot import Robot
 from tailbound.envs.tasks import HORIZONS, Task
+from tailbound.envs.tasks.physics import point_robot
+from tailbound.envs.tasks.physics.goal1 import Goal1
+from tailbound.envs.tasks.physics.point_robot import Robot
 
 
 class PointGoal(Goal1):

@@ -1,7 +1,7 @@
 """Two-way selection (RAC, section 7.1)."""
 
-from tailbound.envs.tabular import Bet, repeated_choice
 from tailbound.envs.tasks import HORIZONS, Task
+from tailbound.envs.tasks.bets import Bet, repeated_choice
 
 BETS = [Bet(reward=10, cost=10), Bet(reward=5, cost=5)]
 

@@ -14,8 +14,8 @@ from gymnasium import spaces
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.envs.compiled import Step
-from tailbound.envs.quadrotor import State, fly
 from tailbound.envs.tasks import HORIZONS, Task
+from tailbound.envs.tasks.physics.quadrotor import State, fly
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.host import HostEnv, HostStep, never_ends
+from tailbound.envs.host.env import HostEnv, HostStep, never_ends
 from tailbound.envs.signals import names_in, never_reported
 
 TRIAL_EPISODES = 10

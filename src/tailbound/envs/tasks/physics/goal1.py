@@ -14,8 +14,8 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.envs import arena
 from tailbound.envs.compiled import Step
+from tailbound.envs.tasks.physics import arena
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

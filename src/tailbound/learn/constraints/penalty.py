@@ -21,9 +21,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tailbound.learn.multipliers import LogMultiplier, relative_error
+from tailbound.learn.constraints.multipliers import LogMultiplier, relative_error
+from tailbound.learn.constraints.window import FEWEST_TURNOVERS, Window
 from tailbound.learn.problem import TIGHTEN_FROM, Problem
-from tailbound.learn.window import FEWEST_TURNOVERS, Window
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import (
     BestShare,

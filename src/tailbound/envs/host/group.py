@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy.typing import NDArray
 
-from tailbound.envs.host import HostEnv, Recipe
+from tailbound.envs.host.env import HostEnv, Recipe
 
 
 class Stepped(NamedTuple):

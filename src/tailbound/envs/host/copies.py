@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.host import HostEnv, Recipe
-from tailbound.envs.insides import Insides, insides_of
-from tailbound.envs.trial import random_steps, same, trace
+from tailbound.envs.host.env import HostEnv, Recipe
+from tailbound.envs.host.insides import Insides, insides_of
+from tailbound.envs.host.trial import random_steps, same, trace
 
 
 class Kind(Enum):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailbound.envs.generators import OwnGenerators
+from tailbound.envs.host.generators import OwnGenerators
 from tailbound.envs.observations import Observations
 from tailbound.envs.signals import read_signals
 from tailbound.errors import InputError

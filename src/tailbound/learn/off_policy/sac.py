@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.learn.action_values import Choice, CostCritic
+from tailbound.learn.off_policy.action_values import Choice, CostCritic
 from tailbound.policy.distributions import Categorical, Squashed
 from tailbound.policy.network import Network
 

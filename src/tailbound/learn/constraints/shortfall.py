@@ -16,10 +16,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.errors import InputError, require
 from tailbound.learn import actor_critic
 from tailbound.learn.actor_critic import Estimates, Learner
-from tailbound.learn.multipliers import LogMultiplier, relative_error
+from tailbound.learn.constraints.multipliers import LogMultiplier, relative_error
+from tailbound.learn.constraints.window import Window
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
-from tailbound.learn.window import Window
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.measures import Mean, WorstShare
 from tailbound.risk.totals import RETURN

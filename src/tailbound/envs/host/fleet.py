@@ -6,7 +6,7 @@ depends on the clock and the machine, never changes a result.
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -15,12 +15,11 @@ import loky
 import numpy as np
 from numpy.typing import NDArray
 
-from tailbound.envs.group import Group, Stepped
-from tailbound.envs.trial import same
-from tailbound.envs.worker import Worker
+from tailbound.envs.host.group import Group, Stepped
+from tailbound.envs.host.trial import same
+from tailbound.envs.host.worker import Worker
 from tailbound.envs.world import World
-
-Say = Callable[[str], None]
+from tailbound.text import Say
 
 SECONDS_IN_A_SHARE = 0.0005
 """A process needs this much to do between two messages, or the messages cost what it saves."""

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.envs.point_robot import GRAVITY, MAGNETIC_FIELD
+from tailbound.envs.tasks.physics.point_robot import GRAVITY, MAGNETIC_FIELD
 
 STEP, TORQUE_LIMIT = 0.04, 0.02
 FORWARD = (0.672, -0.044, 0.105, 0.117, 0.05, 0.033, -0.012)

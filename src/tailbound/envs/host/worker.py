@@ -17,18 +17,18 @@ import cloudpickle
 import psutil
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.copies import Sample, sample_of
-from tailbound.envs.group import Group
-from tailbound.envs.host import HostEnv
-from tailbound.envs.user_file import import_file
+from tailbound.envs.host.copies import Sample, sample_of
+from tailbound.envs.host.env import HostEnv
+from tailbound.envs.host.group import Group
 from tailbound.errors import InputError
+from tailbound.user_file import import_file
 
 START = """
 import os, pickle, sys
 answers = os.fdopen(os.dup(1), "wb")
 os.dup2(2, 1)  # whatever the environment prints must stay out of the answers
 sys.path[:] = pickle.load(sys.stdin.buffer)
-from tailbound.envs.worker import serve
+from tailbound.envs.host.worker import serve
 serve(answers)
 """
 

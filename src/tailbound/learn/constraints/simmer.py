@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from tailbound.learn.constraints.window import Window
 from tailbound.learn.problem import Problem
-from tailbound.learn.window import Window
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.segment import Segment
 

@@ -1,0 +1,1 @@
+"""Gymnasium environments: stepping them, in any process, and trusting their copies."""

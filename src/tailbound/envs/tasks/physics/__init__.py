@@ -1,0 +1,1 @@
+"""The robots and the arena that the larger tasks are made of."""

@@ -1,0 +1,1 @@
+"""The parts of methods that learn from a replay: `wcsac` and `gsbf`."""

@@ -1,0 +1,1 @@
+"""RAC's two quantile critics, and its decomposition of risk."""

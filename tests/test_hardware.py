@@ -1,0 +1,127 @@
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tailbound as tb
+from tailbound.envs.tasks.physics.arena import arctan2
+from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks, product
+from tailbound.learn.descent import _minibatch_rows
+from tailbound.policy.network import Network
+from tailbound.runs import plan
+from tailbound.runs.request import Request
+
+NETWORK = Network.init((5, 8, 8, 2), 1.0, jax.random.key(0))
+on_a_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it is about CPUs")
+on_a_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="it needs a GPU")
+
+
+def python(code, **environment):
+    usual = {k: v for k, v in os.environ.items() if k != "JAX_NUM_CPU_DEVICES"}
+    return subprocess.check_output([sys.executable, "-c", code], env=usual | environment, text=True)
+
+
+def job_of(env, method=None, **sizes):
+    return Request(env, None, method or tb.TailPPO(), plan.Sizes(**sizes)).job()
+
+
+@on_a_cpu
+def test_two_lanes_give_the_same_bytes_as_one(tmp_path):
+    # With 512 slots the rollout, the critic's pass and the descent are all shared.
+    options = {"steps": 60_000, "num_envs": 512, "episodes": 50, "quiet": True}
+    code = f"import tailbound as tb; tb.train('gamble', out={str(tmp_path / 'two')!r}, **{options})"
+    python(code, JAX_NUM_CPU_DEVICES="2")
+    tb.train("gamble", out=tmp_path / "one", **options)
+    one, two = ((tmp_path / name / "policy.safetensors").read_bytes() for name in ("one", "two"))
+    assert one == two
+
+
+@on_a_cpu
+@pytest.mark.parametrize(
+    ("before", "devices"),
+    [("", 2), ("jax.devices()", 1), ("jax.config.update('jax_num_cpu_devices', 1)", 1)],
+)
+def test_lanes_are_asked_for_unless_it_is_settled(before, devices):
+    code = f"""
+import jax, loky
+from tailbound.hardware.lanes import ask_for_lanes
+loky.cpu_count = lambda: 8
+{before}
+ask_for_lanes()
+print(jax.device_count())
+"""
+    assert int(python(code)) == devices
+
+
+@on_a_cpu
+def test_a_gradient_in_chunks_is_the_plain_gradient():
+    x = jax.random.normal(jax.random.key(1), (3 * ROWS, 5))
+
+    def gradient(rows, times):
+        return jax.grad(lambda network: jnp.mean(network(x[rows], times) ** 2))(NETWORK)
+
+    rows = jnp.arange(len(x))
+    chunked = mean_in_chunks(lambda rows: gradient(rows, product), rows)
+    plain = gradient(rows, jnp.matmul)
+    for ours, truth in zip(jax.tree.leaves(chunked), jax.tree.leaves(plain), strict=True):
+        np.testing.assert_allclose(ours, truth, rtol=1e-4, atol=1e-6)
+
+
+def test_chunks_keep_their_rows_in_order():
+    x = jax.random.normal(jax.random.key(1), (3, 2 * ROWS, 5))
+    np.testing.assert_array_equal(in_chunks(lambda x: 2 * x[..., :2], x), 2 * x[..., :2])
+
+
+@pytest.mark.parametrize(("rows", "minibatches"), [(96, 8), (101, 8), (5, 8)])
+def test_a_pass_takes_no_row_twice_and_passes_differ(rows, minibatches):
+    passes = np.asarray(_minibatch_rows(rows, 20, minibatches, jax.random.key(0))).reshape(20, -1)
+    assert passes.shape[1] == rows - rows % min(rows, minibatches)
+    assert all(len(set(one)) == len(one) for one in passes)
+    assert set(passes.ravel()) == set(range(rows))
+    assert len({tuple(one) for one in passes}) > 10
+
+
+def test_our_arctan_is_the_usual_one_in_every_quadrant():
+    y, x = np.float32(np.random.default_rng(0).normal(size=(2, 5000)) * np.logspace(-6, 2, 5000))
+    y[:4], x[:4] = [0, 0, 1, 0], [1, -1, 0, 0]
+    np.testing.assert_allclose(arctan2(y, x), np.arctan2(y, x), atol=1e-6)
+
+
+def test_a_gpu_gets_larger_batches_only_where_steps_abound(monkeypatch):
+    def planned(on_cpu, env):
+        monkeypatch.setattr(plan, "on_cpu", lambda: on_cpu)
+        return job_of(env)
+
+    cpu, gpu = planned(True, "point-goal"), planned(False, "point-goal")
+    assert gpu.plan.slots >= 4 * cpu.plan.slots
+    assert gpu.method.learning.learning_rate >= 2 * cpu.method.learning.learning_rate
+    assert planned(False, "gamble").plan == planned(True, "gamble").plan
+
+
+def test_weight_decay_is_spread_over_a_long_run():
+    def decay(steps, **settings):
+        method = tb.TailPPO(learning=tb.Learning(**settings))
+        return job_of("gamble", method, steps=steps, num_envs=256).method.learning.weight_decay
+
+    assert decay(3_000_000) == 0.05
+    assert decay(10**8) < 0.05
+    assert decay(10**8, weight_decay=0.0) == 0
+
+
+@on_a_gpu
+def test_a_run_from_a_gpu_acts_alike_on_a_cpu(tmp_path):
+    run = tb.train("point-goal", steps=3_000_000, episodes=100, out=tmp_path, quiet=True)
+    code = f"""
+import jax, tailbound as tb
+assert jax.default_backend() == "cpu"
+verdict = tb.evaluate({str(tmp_path)!r}, episodes=64, horizon=40, quiet=True)
+print(*verdict.totals["return"])
+"""
+    there = np.array(python(code, JAX_PLATFORMS="cpu").split(), float)
+    here = tb.evaluate(run, episodes=64, horizon=40, quiet=True).totals["return"]
+    assert here.std() > 0.01
+    assert np.median(np.abs(here - there)) < 1e-5
