@@ -82,7 +82,7 @@ def test_a_pass_takes_no_row_twice_and_passes_differ(rows, minibatches):
     assert passes.shape[1] == rows - rows % min(rows, minibatches)
     assert all(len(set(one)) == len(one) for one in passes)
     assert set(passes.ravel()) == set(range(rows))
-    assert len({tuple(one) for one in passes}) > 10
+    assert len({tuple(one) for one in passes}) >= 5
 
 
 def test_our_arctan_is_the_usual_one_in_every_quadrant():

@@ -25,16 +25,22 @@ Second = TypeVar("Second")
 AXIS = "lane"
 SENT_ALONE = 2**15
 """Numbers in an array for which a copy costs more than a meeting of its own."""
+WAIT_FOR_EVER = (
+    "--xla_cpu_collective_call_terminate_timeout_seconds=-1 "
+    "--xla_cpu_collective_call_warn_stuck_timeout_seconds=-1"
+)
+"""Or XLA aborts the process when a lane waits 40 s for the other, as after a laptop's sleep."""
 
 
 def ask_for_lanes() -> None:
     """JAX takes the number of CPU devices only before its first use. The user's choice stands."""
-    chosen = jax.config.values["jax_num_cpu_devices"] >= 0 or (
-        "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    )
+    flags = os.environ.get("XLA_FLAGS", "")
+    chosen = jax.config.values["jax_num_cpu_devices"] >= 0 or "platform_device_count" in flags
     if not chosen and loky.cpu_count() > 1:
         with suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", 2)
+    if jax.config.values["jax_num_cpu_devices"] > 1 and "xla_cpu_collective_call" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {WAIT_FOR_EVER}".strip()
 
 
 def lanes() -> Mesh | None:
@@ -43,26 +49,25 @@ def lanes() -> Mesh | None:
 
 def halves(function: Callable[[Any], Any], pairs: Any) -> Any:
     """`jax.lax.map`, over a leading axis of two."""
-    if not _in_lanes():
-        return jax.lax.map(function, pairs)
-    lane = jax.lax.axis_index(AXIS)
-    return _of_both(function(jax.tree.map(lambda pair: pair[lane], pairs)))
+    return _in_each_lane(lambda lane: function(jax.tree.map(lambda pair: pair[lane], pairs)))
 
 
 def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
-    if not _in_lanes():
+    if not on_cpu():
         return first(), second()
     one, other = jax.jit(first), jax.jit(second)  # so that each is traced once
     blank = jax.tree.map(jnp.zeros_like, (one.eval_shape(), other.eval_shape()))
-    own = jax.lax.cond(
-        jax.lax.axis_index(AXIS) == 0, lambda: (one(), blank[1]), lambda: (blank[0], other())
+    firsts, seconds = _in_each_lane(
+        lambda lane: jax.lax.cond(lane == 0, lambda: (one(), blank[1]), lambda: (blank[0], other()))
     )
-    firsts, seconds = _of_both(own)
     return jax.tree.map(lambda x: x[0], firsts), jax.tree.map(lambda x: x[1], seconds)
 
 
-def _in_lanes() -> bool:
-    return AXIS in jax.sharding.get_abstract_mesh().manual_axes
+def _in_each_lane(work: Callable[[jax.Array], Any]) -> Any:
+    """The results, stacked. One device runs the very same code twice, so that it rounds alike."""
+    if AXIS in jax.sharding.get_abstract_mesh().manual_axes:
+        return _of_both(work(jax.lax.axis_index(AXIS)))
+    return jax.lax.map(work, jnp.arange(2))
 
 
 def _of_both(tree: Any) -> Any:
