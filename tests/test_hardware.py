@@ -9,7 +9,7 @@ import pytest
 
 import tailbound as tb
 from tailbound.envs.tasks.physics.arena import arctan2
-from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks, product
+from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks, mean_of_rows, product
 from tailbound.learn.descent import _minibatch_rows
 from tailbound.policy.network import Network
 from tailbound.runs import plan
@@ -31,11 +31,13 @@ def job_of(env, method=None, **sizes):
 
 @on_a_cpu
 def test_two_lanes_give_the_same_bytes_as_one(tmp_path):
-    # With 512 slots the rollout, the critic's pass and the descent are all shared.
-    options = {"steps": 60_000, "num_envs": 512, "episodes": 50, "quiet": True}
-    code = f"import tailbound as tb; tb.train('gamble', out={str(tmp_path / 'two')!r}, **{options})"
-    python(code, JAX_NUM_CPU_DEVICES="2")
-    tb.train("gamble", out=tmp_path / "one", **options)
+    # With 1,024 slots the rollout, the critic's pass and the descent are all shared.
+    options = {"steps": 100_000, "num_envs": 1024, "episodes": 50, "quiet": True}
+    for name, devices in (("one", "1"), ("two", "2")):
+        code = (
+            f"import tailbound as tb; tb.train('gamble', out={str(tmp_path / name)!r}, **{options})"
+        )
+        python(code, JAX_NUM_CPU_DEVICES=devices, PJRT_NPROC="2")  # threads also split sums
     one, two = ((tmp_path / name / "policy.safetensors").read_bytes() for name in ("one", "two"))
     assert one == two
 
@@ -72,8 +74,9 @@ def test_a_gradient_in_chunks_is_the_plain_gradient():
 
 
 def test_chunks_keep_their_rows_in_order():
-    x = jax.random.normal(jax.random.key(1), (3, 2 * ROWS, 5))
+    x = jax.random.normal(jax.random.key(1), (3, 2 * ROWS, 100))
     np.testing.assert_array_equal(in_chunks(lambda x: 2 * x[..., :2], x), 2 * x[..., :2])
+    np.testing.assert_allclose(mean_of_rows(jnp.square, x), np.mean(x**2, (0, 1)), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("rows", "minibatches"), [(96, 8), (101, 8), (5, 8)])
@@ -115,13 +118,19 @@ def test_weight_decay_is_spread_over_a_long_run():
 @on_a_gpu
 def test_a_run_from_a_gpu_acts_alike_on_a_cpu(tmp_path):
     run = tb.train("point-goal", steps=3_000_000, episodes=100, out=tmp_path, quiet=True)
+    observations = np.float32(np.random.default_rng(0).uniform(size=(64, 60)))
+    np.save(tmp_path / "observations.npy", observations)
     code = f"""
-import jax, tailbound as tb
+import jax, numpy as np, tailbound as tb
 assert jax.default_backend() == "cpu"
-verdict = tb.evaluate({str(tmp_path)!r}, episodes=64, horizon=40, quiet=True)
-print(*verdict.totals["return"])
+policy = tb.load({str(tmp_path)!r}).policy.cooled(0)
+for observation in np.load({str(tmp_path / "observations.npy")!r}):
+    print(*policy.episode().act(observation))
 """
-    there = np.array(python(code, JAX_PLATFORMS="cpu").split(), float)
-    here = tb.evaluate(run, episodes=64, horizon=40, quiet=True).totals["return"]
-    assert here.std() > 0.01
-    assert np.median(np.abs(here - there)) < 1e-5
+    there = np.array(python(code, JAX_PLATFORMS="cpu").split(), float).reshape(-1, 2)
+    policy = run.policy.cooled(0)
+    here = jax.vmap(lambda x: policy.decide(policy.start(), x, jnp.zeros(2))[0].action)(
+        observations
+    )
+    assert here.device.platform == "gpu" and here.std() > 0.1
+    np.testing.assert_allclose(here, there, atol=2e-5)

@@ -9,8 +9,8 @@ import tailbound as tb
 
 seed, race, name = int(sys.argv[1]), *sys.argv[2:]
 method = {"ppo": tb.PPO, "tail-ppo": tb.TailPPO}[name]
-EARLY, SECONDS_BETWEEN_MARKS = 327_680, 0.5
-# These steps give batches of 64 steps in each environment, as the peers have.
+EARLY, ENOUGH, SECONDS_BETWEEN_MARKS = 327_680, 100_000_000, 0.5
+# These steps and environments give the batches that the peers have.
 SETTINGS = {
     "cartpole": {
         "env": CartPole(),
@@ -23,21 +23,22 @@ SETTINGS = {
         "env": "Hopper-v5",
         "algo": method(learning=tb.Learning(width=64, passes=8, minibatches=8)),
         "steps": 204_800,
-        "num_envs": 32,
+        "num_envs": 64,
         "episodes": 20,
     },
     "hopper": {"env": "Hopper-v5", "algo": method(), "episodes": 20},
-    "point-goal": {"env": "point-goal", "algo": method(), "episodes": 1000},
+    "point-goal": {"env": "point-goal", "algo": method()},
 }
 rows, due = [], 0.0
 
 
-def mark(row: dict) -> None:
+def mark(row: dict) -> bool:
     global due
     rows.append(row)
     if time.monotonic() > due:  # the stopwatch shares our cores
         print("steps", row["steps"])
         due = time.monotonic() + SECONDS_BETWEEN_MARKS
+    return row["steps"] < ENOUGH
 
 
 print("steps 0")
@@ -46,4 +47,5 @@ score = f"{run.verdict.totals['return'].mean():.4g}"
 if race == "cartpole":
     assert run.config["plan"]["segment_length"] == 64
     score = f"{next(row['return'] for row in rows if row['steps'] >= EARLY):.0f} then {score}"
-print("return", score)
+if run.steps == run.config["steps"]:
+    print("return", score)

@@ -10,7 +10,7 @@ import sys
 import omnisafe
 from omnisafe.common.logger import Logger
 
-EPOCH, EPOCHS = 4000, 3
+EPOCH, EPOCHS = 2000, 3
 epochs, dump = itertools.count(1), Logger.dump_tabular
 
 

@@ -27,8 +27,8 @@ class Marks(BaseCallback):
 torch.set_num_threads(1)
 print("steps 0")
 seed = int(sys.argv[1])
-envs = VecNormalize(make_vec_env("Hopper-v5", n_envs=32, seed=seed))
-agent = PPO("MlpPolicy", envs, n_steps=64, batch_size=256, n_epochs=8, seed=seed, device="cpu")
+envs = VecNormalize(make_vec_env("Hopper-v5", n_envs=64, seed=seed))
+agent = PPO("MlpPolicy", envs, n_steps=32, batch_size=256, n_epochs=8, seed=seed, device="cpu")
 agent.learn(204_800, callback=Marks())
 envs.training = False
 print(f"return {evaluate_policy(agent, envs, n_eval_episodes=32)[0]:.4g}")

@@ -11,16 +11,36 @@ from tailbound.hardware.devices import on_cpu
 from tailbound.hardware.lanes import halves
 
 ROWS = 512
+CACHED = 2**18
+"""So many numbers fit in the cache as they are."""
 
 
 def in_chunks(
     function: Callable[[Array], Array], x: Float[Array, "steps slots inputs"]
 ) -> Float[Array, "steps slots outputs"]:
     """`function` must treat each row by itself."""
-    if x.shape[1] % ROWS or x.shape[0] * x.shape[1] % (2 * ROWS) or not on_cpu():
+    if not _divides(x):
         return function(x)
-    chunks = x.reshape(2, -1, ROWS, x.shape[2])
-    return halves(lambda half: jax.lax.map(function, half), chunks).reshape(*x.shape[:2], -1)
+    return _each_chunk(function, x).reshape(*x.shape[:2], -1)
+
+
+def mean_of_rows(
+    function: Callable[[Array], Array], x: Float[Array, "steps slots inputs"]
+) -> Float[Array, " outputs"]:
+    """`function(x).mean((0, 1))`, without a copy of the whole."""
+    if not _divides(x):
+        return function(x).mean(axis=(0, 1))
+    return _each_chunk(lambda chunk: function(chunk).mean(axis=0), x).mean(axis=(0, 1))
+
+
+def _divides(x: Array) -> bool:
+    return on_cpu() and x.size >= CACHED and x.shape[0] * x.shape[1] % (2 * ROWS) == 0
+
+
+def _each_chunk(function: Callable[[Array], Array], x: Array) -> Array:
+    chunks = x.reshape(-1, ROWS, x.shape[2])
+    places = jnp.arange(len(chunks)).reshape(2, -1)
+    return halves(lambda half: jax.lax.map(lambda i: function(chunks[i]), half), places)
 
 
 def mean_in_chunks(mean_over: Callable[[Array], Any], rows: Int[Array, " rows"]) -> Any:
@@ -43,8 +63,11 @@ def product(x: Float[Array, "rows inputs"], weight: Array) -> Float[Array, "rows
 
 def _gradients(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     # XLA would fold each transpose into its product, and then use a slower routine for that.
-    x, weight = (jax.lax.optimization_barrier(matrix.T) for matrix in saved)
-    return slope @ weight, x @ slope
+    def transposed(matrix: Array) -> Array:
+        return jax.lax.optimization_barrier(matrix.T)
+
+    x, weight = saved
+    return slope @ transposed(weight), transposed(x) @ slope
 
 
 _product = jax.custom_vjp(lambda x, weight: x @ weight)

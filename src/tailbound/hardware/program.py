@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
@@ -33,22 +34,23 @@ class Program:
         options: dict[str, Any] | None = None,
         lanes: Mesh | None = None,
     ) -> None:
-        self._lanes, whole = lanes, PartitionSpec()
-        if lanes:
+        jit = partial(jax.jit, compiler_options=options or (FOR_A_CPU if on_cpu() else FOR_A_GPU))
+        self._copies = lanes and _Copies(lanes)
+        if self._copies:
+            whole = self._copies.sharding
             function = jax.shard_map(
-                function, mesh=lanes, in_specs=whole, out_specs=whole, check_vma=False
+                function, mesh=lanes, in_specs=whole.spec, out_specs=whole.spec, check_vma=False
             )
-        options = options or (FOR_A_CPU if on_cpu() else FOR_A_GPU)
-        self._jitted = jax.jit(function, compiler_options=options)
-        self._thread = ThreadPoolExecutor(1)
+            jit = partial(jit, in_shardings=whole)
+        self._jitted, self._thread = jit(function), ThreadPoolExecutor(1)
         self._compiled: Future[Any] | None = None
 
     def prepare(self, *arguments: Any) -> Future[Any]:
-        """Start compiling, and return at once. Outside lanes, shapes will do for arguments."""
+        """Start compiling, and return at once. Shapes will do for arguments."""
         if self._compiled is None:
             # A GPU's default keeps three digits, so it would judge another policy than a CPU runs.
             with jax.default_matmul_precision("float32"):
-                lowered = self._jitted.lower(*self._spread(arguments))
+                lowered = self._jitted.lower(*self._placed(arguments))
             self._compiled = self._thread.submit(lowered.compile)
         return self._compiled
 
@@ -56,11 +58,28 @@ class Program:
         return self._jitted.eval_shape(*arguments)
 
     def __call__(self, *arguments: Any) -> Any:
-        compiled, spread = self.prepare(*arguments).result(), self._spread(arguments)
-        results = self._thread.submit(lambda: jax.block_until_ready(compiled(*spread))).result()
-        return jax.tree.map(lambda x: x.addressable_data(0), results) if self._lanes else results
+        compiled, placed = self.prepare(*arguments).result(), self._placed(arguments)
+        results = self._thread.submit(lambda: jax.block_until_ready(compiled(*placed))).result()
+        return self._copies.ordinary(results) if self._copies else results
 
-    def _spread(self, arguments: Any) -> Any:
-        if not self._lanes:
-            return arguments
-        return jax.device_put(arguments, NamedSharding(self._lanes, PartitionSpec()))
+    def _placed(self, arguments: Any) -> Any:
+        return jax.tree.map(self._copies.in_both, arguments) if self._copies else arguments
+
+
+class _Copies:
+    """Arrays on one device, and in both lanes. Most results come back as the next arguments."""
+
+    def __init__(self, lanes: Mesh) -> None:
+        self.sharding = NamedSharding(lanes, PartitionSpec())
+        self._latest: dict[int, tuple[Any, Any]] = {}
+
+    def in_both(self, leaf: Any) -> Any:
+        if id(leaf) in self._latest:
+            return self._latest[id(leaf)][1]
+        return jax.device_put(leaf, self.sharding) if isinstance(leaf, jax.Array) else leaf
+
+    def ordinary(self, results: Any) -> Any:
+        both, structure = jax.tree.flatten(results)
+        ones = [leaf.addressable_data(0) for leaf in both]
+        self._latest = {id(one): (one, two) for one, two in zip(ones, both, strict=True)}
+        return jax.tree.unflatten(structure, ones)

@@ -136,7 +136,7 @@ def fit_critic(
         loss,
         critic,
         optimiser,
-        (estimates.features[:-1], estimates.targets),
+        (estimates.features, estimates.targets),
         rate=rate(settings, progress),
         passes=given(settings.passes),
         minibatches=settings.minibatches,

@@ -55,10 +55,11 @@ def descend(
 ) -> tuple[Parameters, Any, dict[str, Array]]:
     """Go `passes` times through `data`, whose arrays start with the axes (steps, slots).
 
+    An array may have further steps, which are not used: to cut them off would be a copy.
     `loss` and its metrics must be means over the rows, which it gets a chunk at a time.
     """
-    steps, slots = jax.tree.leaves(data)[0].shape[:2]
-    rows = jax.tree.map(lambda x: x.reshape(steps * slots, *x.shape[2:]), data)
+    steps, slots = min(x.shape[:2] for x in jax.tree.leaves(data))
+    rows = jax.tree.map(lambda x: x.reshape(len(x) * slots, *x.shape[2:]), data)
     order_key, loss_key = jax.random.split(key)
     order = _minibatch_rows(steps * slots, passes, minibatches, order_key)
 

@@ -56,7 +56,7 @@ def improve(
             loss,
             policy.network,
             for_actor,
-            (estimates.features[:-1], segment.samples, segment.log_probabilities, standardised),
+            (estimates.features, segment.samples, segment.log_probabilities, standardised),
             rate=pace * rate * actor_critic.quietness(settings, policy, progress),
             passes=given(settings.passes),
             minibatches=settings.minibatches,

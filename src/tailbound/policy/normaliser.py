@@ -4,6 +4,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tailbound.hardware.chunks import mean_of_rows
+
 CLIP = 5.0
 ROUNDING = 1e-6
 
@@ -32,11 +34,11 @@ class Normaliser(eqx.Module):
         The n-th input has a weight of about n to the power `recency`.
         """
         added = x.shape[0] * x.shape[1]
-        x = x.reshape(added, x.shape[2])
         # Measuring from a real value keeps a constant's deviation at exactly zero in float32.
-        origin = jnp.where(self.count > 0, self.mean, x[0])
-        shift = jnp.mean(x - origin, axis=0)
-        variance = jnp.mean((x - origin - shift) ** 2, axis=0)
+        origin = jnp.where(self.count > 0, self.mean, x[0, 0])
+        moments = mean_of_rows(lambda x: jnp.concatenate([x - origin, (x - origin) ** 2], -1), x)
+        shift, square = jnp.split(moments, 2)
+        variance = jnp.maximum(square - shift**2, 0)
         share = added / (self.count / (1 + recency) + added)
         pooled = (1 - share) * (self.deviation**2 + share * shift**2) + share * variance
         return Normaliser(self.count + added, origin + share * shift, jnp.sqrt(pooled))

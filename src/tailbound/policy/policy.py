@@ -106,6 +106,7 @@ class Policy(eqx.Module):
     def inputs(self, carry: Carry, observation: Array) -> Array:
         return jnp.concatenate([observation, self.memory.recall(*carry)])
 
+    @jax.default_matmul_precision("float32")  # a GPU's default would act unlike the exported file
     def decide(self, carry: Carry, observation: Array, noise: Array) -> tuple[Decision, Carry]:
         inputs = self.inputs(carry, observation)
         normalised = self.normaliser(inputs)

@@ -77,7 +77,7 @@ def collect(
         )
         slots = jax.tree.map(lambda x: jnp.concatenate([*x]), pairs)
         segment, signals = jax.tree.map(lambda x: jnp.concatenate([*x], axis=1), rows)
-    finite = jnp.isfinite(segment.inputs[:-1]).all(axis=-1)
+    finite = jnp.isfinite(segment.inputs.sum(axis=-1))[:-1]  # far quicker than a test of each
     fault = first_fault(segment.before.steps[:-1], finite, signals)
     signals = jnp.where(jnp.isnan(signals), 0, signals).reshape(-1, len(world.signals))
     harvest = Harvest(

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics
@@ -25,19 +26,19 @@ class CompiledEngine:
     """A whole round is one program, with no return to Python inside it."""
 
     def __init__(self, job: Job, env: CompiledEnv) -> None:
-        self._job, self._env = job, env
+        self._job, self._env, self._key = job, env, job.seeds.key()
         self._start = Program(self._started, RUN_ONCE)
-        self._run = Program(self._round, lanes=lanes() if job.method.two_lanes else None)
+        self._run = Program(self._round, lanes=_lanes(job))
 
     def start(self) -> tuple[Any, Any]:
-        return self._start(self._job.seeds.key())
+        return self._start(self._key)
 
     def prepare(self, state: Any, slots: Any, aims: Aims) -> None:
         """Start compiling."""
-        self._run.prepare(state, slots, aims, 0, self._job.seeds.key())
+        self._run.prepare(state, slots, aims, 0, self._key)
 
     def run(self, state: Any, slots: Any, aims: Aims, index: int) -> Round:
-        state, slots, *results = self._run(state, slots, aims, index, self._job.seeds.key())
+        state, slots, *results = self._run(state, slots, aims, index, self._key)
         return state, slots, *jax.device_get(results)
 
     def _started(self, key: PRNGKeyArray) -> tuple[Any, Any]:
@@ -75,7 +76,9 @@ class HostEngine:
     def __init__(self, job: Job, fleet: Fleet) -> None:
         self._job, self._fleet = job, fleet
         self._collector: host.Collector | None = None
-        self._update = Program(lambda *arguments: _strongly_typed(_update(job, *arguments)))
+        self._update = Program(
+            lambda *arguments: _strongly_typed(_update(job, *arguments)), lanes=_lanes(job)
+        )
 
     def start(self) -> tuple[Any, Any]:
         job = self._job
@@ -112,6 +115,10 @@ def require_numbers(job: Job, tree: Any) -> None:
             f"Learning overflowed float32. If {job.world.source.name} gives observations, rewards "
             "or signals past about 1e15, scale them down; otherwise lower the learning rate."
         )
+
+
+def _lanes(job: Job) -> Mesh | None:
+    return lanes() if job.method.two_lanes else None
 
 
 def _update(

@@ -5,9 +5,12 @@ never runs the user's script again, so it needs no `__main__` guard and works in
 when the parent dies, however it dies, the stream ends and so does the worker.
 """
 
+import os
 import pickle
+import select
 import subprocess
 import sys
+import time
 import traceback
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -23,6 +26,7 @@ from tailbound.envs.host.group import Group
 from tailbound.errors import InputError
 from tailbound.user_file import import_file
 
+SECONDS_AWAKE = 0.001 if os.name == "posix" else 0  # elsewhere, `select` takes no pipes
 START = """
 import os, pickle, sys
 answers = os.fdopen(os.dup(1), "wb")
@@ -52,7 +56,7 @@ class Worker:
     def answer(self) -> Any:
         """What the method returned. What it raised is raised here, with its own traceback."""
         try:
-            value, failure = pickle.load(self._process.stdout)
+            value, failure = _read(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
             status = self._process.wait()
             raise RuntimeError(
@@ -91,7 +95,7 @@ def serve(answers: IO[bytes]) -> None:
     group = None
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         while True:
-            method, arguments = pickle.load(sys.stdin.buffer)
+            method, arguments = _read(sys.stdin.buffer)
             try:
                 if group is None:
                     group, value = _open(*arguments)
@@ -118,6 +122,14 @@ def _pickled(error: Exception) -> bytes:
         return cloudpickle.dumps(error)
     except Exception:
         return b""
+
+
+def _read(stream: IO[bytes]) -> Any:
+    """Watches for a moment first: waking from a sleep takes as long as several steps do."""
+    deadline = time.perf_counter() + SECONDS_AWAKE
+    while time.perf_counter() < deadline and not select.select([stream], [], [], 0)[0]:
+        os.sched_yield()
+    return pickle.load(stream)
 
 
 def _write(stream: IO[bytes], message: Any) -> None:
