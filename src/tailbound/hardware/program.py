@@ -11,13 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from tailbound.hardware.devices import on_cpu
 
 FOR_A_CPU = {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256, even where there is more
-FOR_A_GPU = {
-    # Timing rival kernels would let the clock choose how sums are rounded.
-    "xla_gpu_autotune_level": 0,
-    # Launch loops as CUDA graphs. Our kernels are so small that launching is most of their time.
-    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,WHILE,CONDITIONAL",
-    "xla_gpu_graph_min_graph_size": 1,
-}
+FOR_A_GPU = {"xla_gpu_autotune_level": 0}  # or the clock would choose how sums are rounded
 RUN_ONCE = {"xla_backend_optimization_level": 0}  # optimising would take longer than it saves
 
 

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from tailbound.hardware.devices import loop_unroll
+
 Discount = float | Float[np.ndarray, " last"]
 """One for all, or one for each entry of the last axis."""
 
@@ -18,7 +20,8 @@ def discounted_tails(
         tail = row[0] + discount * jnp.where(row[1], 0, later)
         return tail, tail
 
-    return jax.lax.scan(back, jnp.zeros_like(values[0]), (values, ended), reverse=True)[1]
+    last, unroll = jnp.zeros_like(values[0]), loop_unroll(len(values))
+    return jax.lax.scan(back, last, (values, ended), reverse=True, unroll=unroll)[1]
 
 
 def gae(

@@ -1,8 +1,10 @@
 """One round of training, in each kind of environment. Both use the same compiled update."""
 
+from types import ModuleType
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
@@ -18,8 +20,9 @@ from tailbound.rollout import compiled, host
 from tailbound.rollout.segment import Harvest, Segment
 from tailbound.runs.job import Job
 
-Round = tuple[Any, Any, Harvest, Metrics]
-"""The method's state, the slots, and a harvest and metrics for each iteration."""
+Round = tuple[Any, Any, Harvest, Metrics, Any]
+"""The method's state, the slots, a harvest and metrics for each iteration, and whether the state
+is finite."""
 
 
 class CompiledEngine:
@@ -67,7 +70,7 @@ class CompiledEngine:
 
         iterations = index * job.plan.iterations + np.arange(job.plan.iterations)
         (state, slots), (harvest, metrics) = jax.lax.scan(iterate, (state, slots), iterations)
-        return *_strongly_typed((state, slots)), harvest, metrics
+        return *_strongly_typed((state, slots)), harvest, metrics, _is_finite(jnp, state)
 
 
 class HostEngine:
@@ -104,17 +107,22 @@ class HostEngine:
                 job.method.policy(state), plan.segment_length
             )
             state, metrics = self._update(state, segment, aims, iteration, key)
-            require_numbers(job, metrics)  # before the environment is given a NaN for an action
+            require_finite(job, _is_finite(np, metrics))  # before an action is a NaN
             results.append((harvest, metrics))
-        return state, None, *jax.tree.map(lambda *rows: np.stack(rows), *results)
+        harvest, metrics = jax.tree.map(lambda *rows: np.stack(rows), *results)
+        return state, None, harvest, metrics, _is_finite(np, state)
 
 
-def require_numbers(job: Job, tree: Any) -> None:
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(tree))):
+def require_finite(job: Job, finite: bool) -> None:
+    if not finite:
         raise InputError(
             f"Learning overflowed float32. If {job.world.source.name} gives observations, rewards "
             "or signals past about 1e15, scale them down; otherwise lower the learning rate."
         )
+
+
+def _is_finite(xp: ModuleType, tree: Any) -> Any:
+    return xp.array([xp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
 def _lanes(job: Job) -> Mesh | None:

@@ -38,7 +38,7 @@ class Experience(NamedTuple):
         require_no_fault(world, harvest.fault)
         lowest = np.minimum(self.lowest, harvest.lowest.min(axis=0))
         highest = np.maximum(self.highest, harvest.highest.max(axis=0))
-        new = harvest.totals[harvest.whole]
+        new = harvest.totals.reshape(-1, len(world.totals))[np.flatnonzero(harvest.whole)]
         buffer = np.concatenate([self.buffer, new])[len(new) :]
         omitted = self.omitted | harvest.omitted.any(axis=0)
         return Experience(buffer, np.asarray(self.seen + len(new)), lowest, highest, omitted)

@@ -16,7 +16,7 @@ from tailbound.learn.problem import Aims
 from tailbound.rollout import compiled, host
 from tailbound.runs.aims import aim
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names
-from tailbound.runs.engines import CompiledEngine, HostEngine, require_numbers
+from tailbound.runs.engines import CompiledEngine, HostEngine, require_finite
 from tailbound.runs.experience import Experience
 from tailbound.runs.folder import Folder, Nowhere
 from tailbound.runs.job import Job
@@ -133,11 +133,11 @@ def _says_stop(answer: Any) -> bool:
 
 
 def _round(job: Job, engine: Engine, training: Training, began: float) -> tuple[Training, Row]:
-    state, slots, harvest, metrics = engine.run(
+    state, slots, harvest, metrics, finite = engine.run(
         training.state, training.slots, training.aims, int(training.rounds)
     )
     experience = training.experience.extended(job.world, harvest)
-    require_numbers(job, state)
+    require_finite(job, finite)  # after a fault of the environment, which would be its cause
     rounds, planned = int(training.rounds) + 1, job.plan.rounds
     aims = training.aims
     if rounds % math.ceil(ROUNDS_BETWEEN_AIMS * planned) == 0:

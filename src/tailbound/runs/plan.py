@@ -9,7 +9,7 @@ from tailbound.envs.world import World
 from tailbound.hardware.devices import on_cpu
 from tailbound.risk.check import FEWEST_IN_TAIL
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import WorstShare
+from tailbound.risk.measures import Worst, WorstShare
 
 FEWEST_EPISODES, MOST_EPISODES, UNCONSTRAINED_EPISODES = 1_000, 100_000, 100
 MOST_JUDGED_STEPS = 10_000_000
@@ -64,7 +64,8 @@ def make_plan(world: World, constraints: Sequence[Constraint], sizes: Sizes) -> 
     preset, cheap = world.source.preset, world.source.compiled is not None
     steps = sizes.steps or default_steps(world)
     repeat = sizes.repeat or (preset.repeat if preset else 1)
-    slots, length = _batch(world, steps / repeat, world.horizon / repeat, sizes.num_envs)
+    hard = any(isinstance(constraint.measure, Worst) for constraint in constraints)
+    slots, length = _batch(world, steps / repeat, world.horizon / repeat, sizes.num_envs, hard)
     per_iteration = slots * length * repeat
     total = max(2, round(steps / per_iteration))  # the first only fills the normaliser
     in_a_round = CHEAP_STEPS_IN_A_ROUND if cheap else DEAR_STEPS_IN_A_ROUND
@@ -111,15 +112,17 @@ def _needed(constraint: Constraint) -> int:
     return math.ceil(round(in_tail / constraint.tail_share, 6))
 
 
-def _batch(world: World, decisions: float, horizon: float, num_envs: int | None) -> tuple[int, int]:
+def _batch(
+    world: World, decisions: float, horizon: float, num_envs: int | None, hard: bool
+) -> tuple[int, int]:
     """Slots and segment length. A small budget gets small batches, so that it has enough.
 
     They stay as large as they can, since advantages are standardised: a batch that holds no bad
     episode moves the policy as far as one that does, whatever the multiplier.
     """
     if world.source.compiled:
-        # On a GPU a large batch takes little longer than a small one.
-        most = _power_of_two(4 * horizon, 256, 1024) * (1 if on_cpu() else GPU_SCALE)
+        usual = _power_of_two(4 * horizon, 256, 1024)
+        most = usual if on_cpu() else _most_on_a_gpu(usual, decisions, hard)
         slots = _power_of_two(decisions / 32 / 400, 16, most)
         size = slots * 32
     else:
@@ -131,6 +134,14 @@ def _batch(world: World, decisions: float, horizon: float, num_envs: int | None)
     slots = num_envs or world.slots_to_train(slots)
     world.require_slots(slots)
     return slots, max(size // slots, 16)
+
+
+def _most_on_a_gpu(usual: int, decisions: float, hard: bool) -> int:
+    """There a large batch takes little longer than a small one, but it leaves fewer iterations.
+
+    A hard limit needs the most of those, as its multiplier has the furthest to rise.
+    """
+    return 4 * usual if hard else _power_of_two(decisions / 32 / 1000, 8 * usual, GPU_SCALE * usual)
 
 
 def _power_of_two(value: float, low: int, high: int) -> int:
