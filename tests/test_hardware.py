@@ -102,7 +102,7 @@ def test_a_gpu_gets_larger_batches_only_where_steps_abound(monkeypatch):
     cpu, gpu = planned(True, "point-goal"), planned(False, "point-goal")
     assert gpu.plan.slots >= 4 * cpu.plan.slots
     assert gpu.method.learning.learning_rate >= 2 * cpu.method.learning.learning_rate
-    assert planned(False, "uav").plan.slots == 4 * planned(True, "uav").plan.slots  # a hard limit
+    assert planned(False, "uav").plan.slots == 8 * planned(True, "uav").plan.slots  # a hard limit
     assert planned(False, "gamble").plan == planned(True, "gamble").plan
 
 

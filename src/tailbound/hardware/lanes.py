@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import jaxlib
 import loky
 import numpy as np
 from jax.sharding import Mesh
@@ -44,7 +45,9 @@ def ask_for_lanes() -> None:
 
 
 def lanes() -> Mesh | None:
-    return Mesh(jax.devices()[:2], (AXIS,)) if on_cpu() and jax.device_count() > 1 else None
+    crashes = jaxlib.__version__ == "0.11.2"  # its compiler does, on an empty array in `shard_map`
+    usable = on_cpu() and jax.device_count() > 1 and not crashes
+    return Mesh(jax.devices()[:2], (AXIS,)) if usable else None
 
 
 def halves(function: Callable[[Any], Any], pairs: Any) -> Any:

@@ -141,7 +141,7 @@ def _most_on_a_gpu(usual: int, decisions: float, hard: bool) -> int:
 
     A hard limit needs the most of those, as its multiplier has the furthest to rise.
     """
-    return 4 * usual if hard else _power_of_two(decisions / 32 / 1000, 8 * usual, GPU_SCALE * usual)
+    return _power_of_two(decisions / 32 / 1000, 8 * usual, (8 if hard else GPU_SCALE) * usual)
 
 
 def _power_of_two(value: float, low: int, high: int) -> int:
