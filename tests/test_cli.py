@@ -87,6 +87,7 @@ def test_list(capsys):
         (["train", "gamble", "--env-kwargs", '{"size": 8}'], "'size'"),
         (["train", "Blackjack-v1", "--constraint", "mean(cost) <= 1"], "never appears"),
         (["evaluate", "nowhere"], "not a run"),
+        (["evaluate", "typo.onnx"], "no file typo.onnx"),
         (["export", "nowhere"], "not a run"),
     ],
 )
@@ -117,3 +118,8 @@ def test_sigterm_saves_a_checkpoint_and_exits_130(tmp_path):
         process.send_signal(signal.SIGTERM)
     assert process.returncode == 130
     assert (tmp_path / "run" / "checkpoint.safetensors").exists()
+
+
+def test_help_loads_no_library():
+    code = "import sys, tailbound_command as c; c.main(); assert 'numpy' not in sys.modules"
+    assert "evaluate" in subprocess.check_output([sys.executable, "-c", code, "--help"], text=True)

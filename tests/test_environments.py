@@ -1,7 +1,10 @@
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -202,3 +205,15 @@ def test_nan_from_a_compiled_environment_is_an_error_and_not_an_omission():
 def test_the_first_fault_is_the_one_reported(env, told):
     with pytest.raises(tb.InputError, match=told):
         tb.evaluate(random_policy(env, Nothing(), repeat=2), env, "max(cost) <= 9")
+
+
+def test_the_benchmarks_cartpole_is_gymnasiums():
+    path = Path(__file__).parents[1] / "benchmarks/speed/cartpole.py"
+    ours, theirs = runpy.run_path(str(path))["CartPole"](), gym.make("CartPole-v1")
+    state, step, fallen = tuple(theirs.reset(seed=0)[0]), jax.jit(ours.step), False
+    while not fallen:
+        action = int(state[2] > -0.03)
+        state, reward, fallen, _ = step(state, action, None)
+        observation, *outcome = theirs.step(action)[:3]
+        np.testing.assert_allclose(ours.observe(state), observation, atol=1e-4)
+        assert [reward, fallen] == outcome

@@ -11,6 +11,8 @@ import pytest
 
 import tailbound as tb
 from tailbound.envs.tasks import gamble
+from tailbound.runs.plan import Sizes
+from tailbound.runs.request import Request
 
 DATA = Path(__file__).parent / "data"
 ACTIONS = {
@@ -66,3 +68,16 @@ def test_an_unfinished_run_of_format_1_goes_on_with_its_own_settings(tmp_path):
     assert run.config["settings"]["learning"]["passes"] == 4
     header, *lines = csv.reader((folder / "metrics.csv").read_text().splitlines())
     assert [len(line) for line in lines] == [len(header)] * 16
+
+
+def test_an_unfinished_compiled_run_of_format_2_goes_on_from_its_checkpoint(tmp_path):
+    folder, rows = shutil.copytree(DATA / "format-2" / "unfinished", tmp_path / "run"), []
+    run = tb.train("gamble", "mean(cost) <= 20", out=folder, callback=rows.append, **SMALL)
+    assert (run.verdict.status, rows[0]["steps"], run.steps) == ("met", 2560, 4096)
+
+
+def test_a_run_records_what_its_preset_gave_the_penalty(monkeypatch):
+    preset = {"floor": 0.7, "warm_up": 0.2, "first_multiplier": 0.5}
+    monkeypatch.setattr(gamble, "TASK", replace(gamble.TASK, **preset))
+    settings = Request("gamble", None, tb.TailPPO(), Sizes()).job().config()["settings"]
+    assert {name: settings[name] for name in preset} == preset

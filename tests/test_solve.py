@@ -1,5 +1,6 @@
 import itertools
 import json
+from types import SimpleNamespace
 
 import frozen_lake
 import gymnasium as gym
@@ -191,6 +192,12 @@ class RandomCost(gym.Wrapper):
         return *rest, {**info, "cost": self.np_random.random() < 0.01}
 
 
+def without_close():
+    env = gym.make("CartPole-v1")
+    parts = ("observation_space", "action_space", "reset", "step")
+    return SimpleNamespace(**{name: getattr(env, name) for name in parts})
+
+
 def crowded():
     rng = np.random.default_rng(0)
     return tb.tabular(np.full((9, 4, 9), 1 / 9), np.ones((9, 4)), rng.random((9, 4, 9)), horizon=50)
@@ -201,6 +208,7 @@ def crowded():
     [
         ("point-goal", None, {}, "no tables"),
         ("CartPole-v1", None, {}, "no tables"),
+        (without_close, None, {}, "no tables"),
         ("gamble", "wang(cost, 0.75) <= 8", {}, "no linear form"),
         ("gamble", None, {"horizon": 10**6}, "horizon of 2,000"),
         (crowded, "max(cost) <= 20", {}, "5,000,000 transitions"),

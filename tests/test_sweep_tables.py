@@ -103,3 +103,8 @@ def test_markup_stays_text_in_markdown_and_latex():
         r"mean(cost) $\le$ 8 & {[}a{]}\textbar{}\textless{}b\textgreater{}{*}c{*} \$x\_1\$ 5\% "
         r"\textbackslash{}input\{y\}\& &"
     ) in tables.table(rows, "latex")
+
+
+def test_a_setting_named_like_a_result_does_not_replace_it():
+    record = tables.record_of(replace(result(risk=5.0), options={"risk": 0.1, "width": 8}), OUT)
+    assert (record["risk"], record["setting_risk"], record["width"]) == (5.0, 0.1, 8)
