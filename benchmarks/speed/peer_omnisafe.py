@@ -23,7 +23,7 @@ Logger.dump_tabular = mark
 print("steps 0")
 settings = {
     "seed": int(sys.argv[1]),
-    "train_cfgs": {"total_steps": EPOCH * EPOCHS, "torch_threads": 1},  # faster than more
+    "train_cfgs": {"total_steps": EPOCH * EPOCHS, "torch_threads": 1},  # a second gains nothing
     "algo_cfgs": {"steps_per_epoch": EPOCH},
     "logger_cfgs": {"use_tensorboard": False},
 }
