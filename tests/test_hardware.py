@@ -9,7 +9,7 @@ import pytest
 
 import tailbound as tb
 from tailbound.envs.tasks.physics.arena import arctan2
-from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks, mean_of_rows, product
+from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks, mean_of_rows
 from tailbound.learn.descent import _minibatch_rows
 from tailbound.policy.network import Network
 from tailbound.runs import plan
@@ -63,12 +63,12 @@ print(jax.device_count())
 def test_a_gradient_in_chunks_is_the_plain_gradient():
     x = jax.random.normal(jax.random.key(1), (3 * ROWS, 5))
 
-    def gradient(rows, times):
-        return jax.grad(lambda network: jnp.mean(network(x[rows], times) ** 2))(NETWORK)
+    def gradient(rows, apply):
+        return jax.grad(lambda network: jnp.mean(apply(network, x[rows]) ** 2))(NETWORK)
 
     rows = jnp.arange(len(x))
-    chunked = mean_in_chunks(lambda rows: gradient(rows, product), rows)
-    plain = gradient(rows, jnp.matmul)
+    chunked = mean_in_chunks(lambda rows: gradient(rows, Network.for_loss), rows)
+    plain = gradient(rows, Network.__call__)
     for ours, truth in zip(jax.tree.leaves(chunked), jax.tree.leaves(plain), strict=True):
         np.testing.assert_allclose(ours, truth, rtol=1e-4, atol=1e-6)
 

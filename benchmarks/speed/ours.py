@@ -9,7 +9,7 @@ import tailbound as tb
 
 seed, race, name = int(sys.argv[1]), *sys.argv[2:]
 method = {"ppo": tb.PPO, "tail-ppo": tb.TailPPO}[name]
-EARLY, ENOUGH, SECONDS_BETWEEN_MARKS = 327_680, 100_000_000, 0.5
+EARLY, ENOUGH, SECONDS_BETWEEN_MARKS = 327_680, 100_000_000, 1
 # These steps and environments give the batches that the peers have.
 SETTINGS = {
     "cartpole": {

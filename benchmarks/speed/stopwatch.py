@@ -89,4 +89,4 @@ def _watch(process: psutil.Popen, memory: list[int]) -> None:
     while process.returncode is None:
         with suppress(psutil.NoSuchProcess):
             memory.append(sum(p.memory_info().rss for p in _family(process)))
-        time.sleep(0.25)
+        time.sleep(1)  # seldom, as it takes a core from an entrant that uses both

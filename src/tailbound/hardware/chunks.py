@@ -54,21 +54,3 @@ def mean_in_chunks(mean_over: Callable[[Array], Any], rows: Int[Array, " rows"])
 
     zeros = jax.tree.map(jnp.zeros_like, mean_over.eval_shape(chunks[0]))
     return jax.lax.scan(add, zeros, chunks)[0]
-
-
-def product(x: Float[Array, "rows inputs"], weight: Array) -> Float[Array, "rows outputs"]:
-    """x @ weight, for a loss: with a faster gradient on a CPU, and fewer digits on a GPU."""
-    return _product(x, weight) if on_cpu() else jnp.matmul(x, weight, precision="default")
-
-
-def _gradients(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    # XLA would fold each transpose into its product, and then use a slower routine for that.
-    def transposed(matrix: Array) -> Array:
-        return jax.lax.optimization_barrier(matrix.T)
-
-    x, weight = saved
-    return slope @ transposed(weight), transposed(x) @ slope
-
-
-_product = jax.custom_vjp(lambda x, weight: x @ weight)
-_product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _gradients)

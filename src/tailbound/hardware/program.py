@@ -10,7 +10,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tailbound.hardware.devices import on_cpu
 
-FOR_A_CPU = {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256, even where there is more
+FOR_A_CPU = {
+    "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256, even where there is more
+    "xla_cpu_multi_thread_eigen": False,  # our products are too small to repay a second thread
+}
 FOR_A_GPU = {"xla_gpu_autotune_level": 0}  # or the clock would choose how sums are rounded
 RUN_ONCE = {"xla_backend_optimization_level": 0}  # optimising would take longer than it saves
 

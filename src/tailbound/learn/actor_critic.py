@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.hardware.chunks import in_chunks, product
+from tailbound.hardware.chunks import in_chunks
 from tailbound.learn.advantages import discounted_tails, gae
 from tailbound.learn.descent import OPTIMISER, descend
 from tailbound.learn.exploration import discrete_temperature, next_deviation, share_of_most
@@ -117,7 +117,7 @@ def standardised(advantage: Array) -> Array:
 
 
 def value_loss(critic: Network, features: Array, targets: Array) -> Array:
-    return jnp.mean((critic(features, product) - targets) ** 2) / 2
+    return jnp.mean((critic.for_loss(features) - targets) ** 2) / 2
 
 
 def fit_critic(

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.hardware.chunks import product
 from tailbound.hardware.lanes import side_by_side
 from tailbound.learn import actor_critic
 from tailbound.learn.actor_critic import Estimates, Learner
@@ -43,7 +42,7 @@ def improve(
 
     def loss(actor: Network, batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
         features, samples, old_log_probability, advantage = batch
-        outputs = actor(features[:, :width], product)
+        outputs = actor.for_loss(features[:, :width])
         log_ratio = (
             distribution.log_probability(outputs, samples, policy.temperature) - old_log_probability
         )

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from tailbound.hardware import layers
+
 
 class Network(eqx.Module):
     """SiLU layers, then a linear output. Leading axes of the input are a batch."""
@@ -33,9 +35,14 @@ class Network(eqx.Module):
     def widths(self) -> list[int]:
         return [weight.shape[1] for weight in self.hidden]
 
-    def __call__(
-        self, x: Float[Array, "*batch inputs"], times: Callable[[Array, Array], Array] = jnp.matmul
-    ) -> Float[Array, "*batch outputs"]:
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        return self._through(x, jnp.matmul, jax.nn.silu)
+
+    def for_loss(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
+        """The same, but for rounding, with a faster `jax.grad`."""
+        return self._through(x, layers.product, layers.silu)
+
+    def _through(self, x: Array, times: Callable[..., Array], silu: Callable[..., Array]) -> Array:
         for weight, bias in zip(self.hidden, self.biases, strict=False):
-            x = jax.nn.silu(times(x, weight) + bias)
+            x = silu(times(x, weight) + bias)
         return times(x, self.output) + self.biases[-1]

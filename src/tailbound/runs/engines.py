@@ -17,6 +17,7 @@ from tailbound.hardware.lanes import lanes
 from tailbound.hardware.program import RUN_ONCE, Program
 from tailbound.learn.problem import Aims
 from tailbound.rollout import compiled, host
+from tailbound.rollout.seeds import as_numbers
 from tailbound.rollout.segment import Harvest, Segment
 from tailbound.runs.job import Job
 
@@ -29,12 +30,13 @@ class CompiledEngine:
     """A whole round is one program, with no return to Python inside it."""
 
     def __init__(self, job: Job, env: CompiledEnv) -> None:
-        self._job, self._env, self._key = job, env, job.seeds.key()
+        self._job, self._env = job, env
+        self._key = as_numbers(job.seeds.key())  # plain numbers are quicker to pass
         self._start = Program(self._started, RUN_ONCE)
         self._run = Program(self._round, lanes=_lanes(job))
 
     def start(self) -> tuple[Any, Any]:
-        return self._start(self._key)
+        return self._start(self._job.seeds.key())
 
     def prepare(self, state: Any, slots: Any, aims: Aims) -> None:
         """Start compiling."""
@@ -42,7 +44,7 @@ class CompiledEngine:
 
     def run(self, state: Any, slots: Any, aims: Aims, index: int) -> Round:
         state, slots, *results = self._run(state, slots, aims, index, self._key)
-        return state, slots, *jax.device_get(results)
+        return state, slots, *jax.tree.map(np.asarray, results)
 
     def _started(self, key: PRNGKeyArray) -> tuple[Any, Any]:
         job, (method_key, slots_key) = self._job, _keys(key, 0)
@@ -52,8 +54,8 @@ class CompiledEngine:
         )
         return _strongly_typed((state, slots))
 
-    def _round(self, state: Any, slots: Any, aims: Aims, index: Array, key: PRNGKeyArray) -> Round:
-        job = self._job
+    def _round(self, state: Any, slots: Any, aims: Aims, index: Array, seed: Array) -> Round:
+        job, key = self._job, jax.random.wrap_key_data(seed)
 
         def iterate(carry: tuple[Any, Any], iteration: Array) -> tuple[Any, Any]:
             state, slots = carry
