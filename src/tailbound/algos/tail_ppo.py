@@ -17,7 +17,7 @@ from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
 from tailbound.policy.memories import Budget
 from tailbound.policy.policy import Policy
-from tailbound.risk.measures import Worst
+from tailbound.risk.constraint import has_hard_limit
 from tailbound.rollout.segment import Segment
 
 
@@ -54,7 +54,7 @@ class TailPPO(Method):
 
     def filled(self, problem: Problem) -> Self:
         known = self._with_settings(problem)
-        hard = any(isinstance(constraint.measure, Worst) for constraint in problem.constraints)
+        hard = has_hard_limit(problem.constraints)
         return replace(
             self,
             floor=problem.preset.floor if self.floor is None and not hard else self.floor,

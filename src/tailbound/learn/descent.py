@@ -13,6 +13,7 @@ from tailbound.hardware.chunks import mean_in_chunks
 
 Parameters = TypeVar("Parameters")
 WEIGHT_DECAY = 0.05
+NARROW = 32
 Loss = Callable[[Parameters, Any, PRNGKeyArray], tuple[Array, dict[str, Array]]]
 
 
@@ -23,13 +24,13 @@ def _muon_axes(parameters: Any) -> Any:
     return jax.tree.map_with_path(axes, parameters)
 
 
-def _optimiser(weight_decay: float) -> Any:
+def _optimiser(weight_decay: float = WEIGHT_DECAY, iterations: int = 5) -> Any:
     """The rate is applied afterwards, so that it can follow the share of training done."""
     return optax.chain(
         optax.clip_by_global_norm(1.0),
         muon(
             1.0,
-            ns_steps=3,  # of the usual five, which cost as much as a gradient and learn no better
+            ns_steps=iterations,
             beta=0.9,
             weight_decay=weight_decay,
             consistent_rms=0.2,
@@ -38,7 +39,14 @@ def _optimiser(weight_decay: float) -> Any:
     )
 
 
-OPTIMISER = _optimiser(WEIGHT_DECAY)
+OPTIMISER = _optimiser()
+
+
+def _iterations(parameters: Any) -> int:
+    """Of Muon's orthogonalisation. The usual five cost a wide network as much as its gradient, and
+    it learns as well with three. A narrow one does not, and pays little for five."""
+    matrices = [leaf for leaf in jax.tree.leaves(parameters) if leaf.ndim == 2]
+    return 5 if all(min(matrix.shape) <= NARROW for matrix in matrices) else 3
 
 
 def descend(
@@ -69,7 +77,7 @@ def descend(
             return jax.grad(loss, has_aux=True)(carry[0], chunk, batch[1])
 
         gradients, metrics = mean_in_chunks(gradient_at, batch[0])
-        return _stepped(_optimiser(weight_decay), gradients, *carry, rate), metrics
+        return _stepped(gradients, *carry, rate, weight_decay), metrics
 
     batches = (order, jax.random.split(loss_key, len(order)))
     (parameters, optimiser_state), metrics = jax.lax.scan(
@@ -83,12 +91,13 @@ def step_down(
 ) -> tuple[Parameters, Any, Any]:
     """One step: the parameters, the optimiser's state, and what `loss` gave beside its value."""
     gradients, extras = jax.grad(loss, has_aux=True)(parameters)
-    return *_stepped(OPTIMISER, gradients, parameters, state, rate), extras
+    return *_stepped(gradients, parameters, state, rate, WEIGHT_DECAY), extras
 
 
 def _stepped(
-    optimiser: Any, gradients: Any, parameters: Any, state: Any, rate: Any
+    gradients: Any, parameters: Any, state: Any, rate: Any, weight_decay: float
 ) -> tuple[Any, Any]:
+    optimiser = _optimiser(weight_decay, _iterations(parameters))
     updates, state = optimiser.update(gradients, state, parameters)
     return jax.tree.map(lambda p, u: p + rate * u, parameters, updates), state
 

@@ -8,6 +8,7 @@ from tailbound.learn.descent import WEIGHT_DECAY
 from tailbound.learn.problem import Problem
 from tailbound.limits import require_memory
 from tailbound.policy.distributions import distribution_for
+from tailbound.risk.constraint import has_hard_limit
 
 PLENTIFUL_EPISODES = 40_000
 FEW_ITERATIONS = 250
@@ -28,7 +29,7 @@ class Learning:
     learning_rate: float | None = None
     """At the start; it falls linearly to 0."""
     weight_decay: float | None = None
-    """Of hidden layers. By default 0.05, or less in a run so long that they would forget."""
+    """Of hidden layers. By default 0.05, or less in a long run with no hard limit."""
     passes: int | None = None
     """Passes through each batch."""
     minibatches: int = 8
@@ -98,7 +99,7 @@ class Learning:
         }
         filled = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
         if filled.weight_decay is None:
-            filled = replace(filled, weight_decay=filled._decay_over(problem.iterations))
+            filled = replace(filled, weight_decay=filled._decay_for(problem))
         require_heir(problem, filled.policy_hidden, squashed=False)
         require_memory(
             _bytes_to_learn(problem, given(filled.width)),
@@ -107,8 +108,10 @@ class Learning:
         )
         return filled
 
-    def _decay_over(self, iterations: int) -> float:
-        steps = iterations * given(self.passes) * self.minibatches
+    def _decay_for(self, problem: Problem) -> float:
+        if has_hard_limit(problem.constraints):
+            return WEIGHT_DECAY  # with less, a policy learns to cut it finer, and slips more often
+        steps = problem.iterations * given(self.passes) * self.minibatches
         return min(WEIGHT_DECAY, DECAY_IN_A_RUN / (steps * given(self.learning_rate) / 2))
 
 

@@ -164,3 +164,7 @@ def totals_of(constraints: Iterable[Constraint]) -> tuple[Total, ...]:
 def complement(share: float) -> float:
     """1 − share in decimal, so that level 0.9 is exactly the worst 10%."""
     return float(1 - Decimal(repr(share)))
+
+
+def has_hard_limit(constraints: Iterable[Constraint]) -> bool:
+    return any(isinstance(constraint.measure, Worst) for constraint in constraints)

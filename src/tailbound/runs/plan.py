@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tailbound.envs.world import World
 from tailbound.hardware.devices import on_cpu
 from tailbound.risk.check import FEWEST_IN_TAIL
-from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import Worst, WorstShare
+from tailbound.risk.constraint import Constraint, has_hard_limit
+from tailbound.risk.measures import WorstShare
 
 FEWEST_EPISODES, MOST_EPISODES, UNCONSTRAINED_EPISODES = 1_000, 100_000, 100
 MOST_JUDGED_STEPS = 10_000_000
@@ -64,7 +64,7 @@ def make_plan(world: World, constraints: Sequence[Constraint], sizes: Sizes) -> 
     preset, cheap = world.source.preset, world.source.compiled is not None
     steps = sizes.steps or default_steps(world)
     repeat = sizes.repeat or (preset.repeat if preset else 1)
-    hard = any(isinstance(constraint.measure, Worst) for constraint in constraints)
+    hard = has_hard_limit(constraints)
     slots, length = _batch(world, steps / repeat, world.horizon / repeat, sizes.num_envs, hard)
     per_iteration = slots * length * repeat
     total = max(2, round(steps / per_iteration))  # the first only fills the normaliser
