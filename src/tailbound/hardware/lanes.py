@@ -9,11 +9,11 @@ With one device the same pieces run in turn, and give the same numbers.
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import jaxlib
 import loky
 import numpy as np
 from jax.sharding import Mesh
@@ -45,7 +45,7 @@ def ask_for_lanes() -> None:
 
 
 def lanes() -> Mesh | None:
-    crashes = jaxlib.__version__ == "0.11.2"  # its compiler does, on an empty array in `shard_map`
+    crashes = version("jaxlib") == "0.11.2"  # its compiler does, on an empty array in `shard_map`
     usable = on_cpu() and jax.device_count() > 1 and not crashes
     return Mesh(jax.devices()[:2], (AXIS,)) if usable else None
 
