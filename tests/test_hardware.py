@@ -135,3 +135,8 @@ for observation in np.load({str(tmp_path / "observations.npy")!r}):
     )
     assert here.device.platform == "gpu" and here.std() > 0.1
     np.testing.assert_allclose(here, there, atol=2e-5)
+
+
+def test_muon_is_cut_short_only_where_that_was_found_safe():
+    tasks = ("gamble", "load-balance", "point-goal")
+    assert [job_of(task).method.learning.muon_steps for task in tasks] == [5, 5, 3]

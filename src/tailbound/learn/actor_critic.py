@@ -142,6 +142,7 @@ def fit_critic(
         minibatches=settings.minibatches,
         key=key,
         weight_decay=given(settings.weight_decay),
+        muon_steps=given(settings.muon_steps),
     )
 
 

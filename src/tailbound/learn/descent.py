@@ -12,8 +12,7 @@ from optax.contrib import MuonDimensionNumbers, muon
 from tailbound.hardware.chunks import mean_in_chunks
 
 Parameters = TypeVar("Parameters")
-WEIGHT_DECAY = 0.05
-NARROW = 32
+WEIGHT_DECAY, MUON_STEPS = 0.05, 5
 Loss = Callable[[Parameters, Any, PRNGKeyArray], tuple[Array, dict[str, Array]]]
 
 
@@ -24,13 +23,13 @@ def _muon_axes(parameters: Any) -> Any:
     return jax.tree.map_with_path(axes, parameters)
 
 
-def _optimiser(weight_decay: float = WEIGHT_DECAY, iterations: int = 5) -> Any:
+def _optimiser(weight_decay: float = WEIGHT_DECAY, muon_steps: int = MUON_STEPS) -> Any:
     """The rate is applied afterwards, so that it can follow the share of training done."""
     return optax.chain(
         optax.clip_by_global_norm(1.0),
         muon(
             1.0,
-            ns_steps=iterations,
+            ns_steps=muon_steps,
             beta=0.9,
             weight_decay=weight_decay,
             consistent_rms=0.2,
@@ -40,13 +39,6 @@ def _optimiser(weight_decay: float = WEIGHT_DECAY, iterations: int = 5) -> Any:
 
 
 OPTIMISER = _optimiser()
-
-
-def _iterations(parameters: Any) -> int:
-    """Of Muon's orthogonalisation. The usual five cost a wide network as much as its gradient, and
-    it learns as well with three. A narrow one does not, and pays little for five."""
-    matrices = [leaf for leaf in jax.tree.leaves(parameters) if leaf.ndim == 2]
-    return 5 if all(min(matrix.shape) <= NARROW for matrix in matrices) else 3
 
 
 def descend(
@@ -60,6 +52,7 @@ def descend(
     minibatches: int,
     key: PRNGKeyArray,
     weight_decay: float = WEIGHT_DECAY,
+    muon_steps: int = MUON_STEPS,
 ) -> tuple[Parameters, Any, dict[str, Array]]:
     """Go `passes` times through `data`, whose arrays start with the axes (steps, slots).
 
@@ -68,7 +61,7 @@ def descend(
     """
     steps, slots = min(x.shape[:2] for x in jax.tree.leaves(data))
     rows = jax.tree.map(lambda x: x.reshape(len(x) * slots, *x.shape[2:]), data)
-    order_key, loss_key = jax.random.split(key)
+    optimiser, (order_key, loss_key) = _optimiser(weight_decay, muon_steps), jax.random.split(key)
     order = _minibatch_rows(steps * slots, passes, minibatches, order_key)
 
     def step(carry: tuple[Any, Any], batch: tuple[Array, Array]) -> tuple[Any, dict[str, Array]]:
@@ -77,7 +70,7 @@ def descend(
             return jax.grad(loss, has_aux=True)(carry[0], chunk, batch[1])
 
         gradients, metrics = mean_in_chunks(gradient_at, batch[0])
-        return _stepped(gradients, *carry, rate, weight_decay), metrics
+        return _stepped(optimiser, gradients, *carry, rate), metrics
 
     batches = (order, jax.random.split(loss_key, len(order)))
     (parameters, optimiser_state), metrics = jax.lax.scan(
@@ -91,13 +84,12 @@ def step_down(
 ) -> tuple[Parameters, Any, Any]:
     """One step: the parameters, the optimiser's state, and what `loss` gave beside its value."""
     gradients, extras = jax.grad(loss, has_aux=True)(parameters)
-    return *_stepped(gradients, parameters, state, rate, WEIGHT_DECAY), extras
+    return *_stepped(OPTIMISER, gradients, parameters, state, rate), extras
 
 
 def _stepped(
-    gradients: Any, parameters: Any, state: Any, rate: Any, weight_decay: float
+    optimiser: Any, gradients: Any, parameters: Any, state: Any, rate: Any
 ) -> tuple[Any, Any]:
-    optimiser = _optimiser(weight_decay, _iterations(parameters))
     updates, state = optimiser.update(gradients, state, parameters)
     return jax.tree.map(lambda p, u: p + rate * u, parameters, updates), state
 

@@ -61,6 +61,7 @@ def improve(
             minibatches=settings.minibatches,
             key=key,
             weight_decay=given(settings.weight_decay),
+            muon_steps=given(settings.muon_steps),
         ),
         lambda: actor_critic.fit_critic(
             settings, learner.critic, for_critic, estimates, progress, key

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tailbound.errors import InputError, require, require_flag
-from tailbound.learn.descent import WEIGHT_DECAY
+from tailbound.learn.descent import MUON_STEPS, WEIGHT_DECAY
 from tailbound.learn.problem import Problem
 from tailbound.limits import require_memory
 from tailbound.policy.distributions import distribution_for
@@ -30,6 +30,8 @@ class Learning:
     """At the start; it falls linearly to 0."""
     weight_decay: float | None = None
     """Of hidden layers. By default 0.05, or less in a long run with no hard limit."""
+    muon_steps: int | None = None
+    """Of the orthogonalisation in each gradient step. Five learn best; three are quicker."""
     passes: int | None = None
     """Passes through each batch."""
     minibatches: int = 8
@@ -53,7 +55,7 @@ class Learning:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.name in ("width", "passes", "minibatches"):
+            if field.name in ("width", "passes", "minibatches", "muon_steps"):
                 require(field.name, value, 1, 4096, whole=True)
             elif field.name in ("discount", "trace", "barrier", "weight_decay"):
                 require(field.name, value, 0, 1)
@@ -90,6 +92,7 @@ class Learning:
             "width": default_width(problem),
             "learning_rate": rate * min(max(batch / USUAL_BATCH, 1), 8) ** 0.5,
             "passes": 1 if plentiful else 10 if short else 4,
+            "muon_steps": self._muon_steps_for(problem),
             "barrier": 0.03 if short else 0.01,
             "discount": problem.preset.discount or min(max(1 - reach, 0.96), 0.99),
             "trace": problem.preset.trace or 0.92,
@@ -107,6 +110,13 @@ class Learning:
             "Lower num_envs or width, or give smaller observations.",
         )
         return filled
+
+    def _muon_steps_for(self, problem: Problem) -> int:
+        """Three learn as well with continuous actions. With discrete ones they can lose return, so
+        they are used only where five would cost as much as the gradient itself."""
+        wide = (self.width or default_width(problem)) > 32
+        small = problem.slots * problem.segment_length < 1024 * self.minibatches
+        return 3 if wide and (small or not problem.actions.categorical) else MUON_STEPS
 
     def _decay_for(self, problem: Problem) -> float:
         if has_hard_limit(problem.constraints):

@@ -55,6 +55,7 @@ def improve(
         minibatches=1,
         key=actor_key,
         weight_decay=given(settings.weight_decay),
+        muon_steps=given(settings.muon_steps),
     )
     kl = distribution.divergence(policy.network(inputs), actor(inputs), policy.temperature).mean()
     critic, critic_optimiser, metrics = actor_critic.fit_critic(

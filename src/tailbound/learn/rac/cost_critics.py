@@ -168,6 +168,7 @@ def fit(
         minibatches=settings.minibatches,
         key=key,
         weight_decay=given(settings.weight_decay),
+        muon_steps=given(settings.muon_steps),
     )
     policy = replace(policy, memory=replace(memory, critic=backward, unit=unit))
     return state._replace(forward=forward, optimiser=optimiser), policy, losses
