@@ -30,7 +30,9 @@ def caveats(check: Check) -> list[str]:
     lines = []
     if check.by_allowance:
         lines.append("it spends exactly its budget, so the limit is shown to hold to within 1%")
-    if check.episodes_needed:
+    if check.reason:
+        lines.append(check.reason)
+    elif check.episodes_needed:
         lines.append(f"about {check.episodes_needed:,} episodes would probably settle it")
     elif check.status == "undecided":
         lines.append("it is too near the limit for more episodes to settle it")

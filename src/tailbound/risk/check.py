@@ -38,6 +38,8 @@ class Check:
     """Met to within 1%, by a policy that spends exactly its budget."""
     episodes_needed: int | None
     """If undecided, a number of episodes that would probably settle it."""
+    reason: str | None = None
+    """Why the status is not what these episodes' bounds alone would give, and what to do."""
 
 
 class _Finding(NamedTuple):
