@@ -19,7 +19,7 @@ from tailbound.policy.memories import Budget, QuantileLevel
 from tailbound.risk.grammar import parse
 from tailbound.risk.totals import RETURN, Total
 from tailbound.rollout import compiled, host
-from tailbound.rollout.agents import play_agent
+from tailbound.rollout.players import AgentPlayer, PolicyPlayer
 from tailbound.rollout.seeds import Purpose, Seeds, noise_seed
 
 COST = Total("cost")
@@ -29,6 +29,10 @@ SEEDS = Seeds(0, Purpose.VERDICT)
 
 def world_of(env, **options):
     return examine(resolve(env), (RETURN, COST), **options)
+
+
+def one_by_one(world, policy, episodes):
+    return AgentPlayer(world, Fleet(1, Group(world.recipe)), print).play(policy, episodes, SEEDS)
 
 
 class Drift:
@@ -60,18 +64,14 @@ class Drift:
 def test_compiled_rollouts_act_as_the_policys_step_does(memory, repeat):
     world, policy = world_of(Drift()), random_policy(Drift(), memory, repeat).cooled(0)
     together = compiled.Player(Drift(), world, slots=2).play(policy, 3, SEEDS)
-    np.testing.assert_allclose(
-        together.totals, play_agent(world, policy, 3, SEEDS, print).totals, atol=1e-3
-    )
+    np.testing.assert_allclose(together.totals, one_by_one(world, policy, 3).totals, atol=1e-3)
 
 
 @pytest.mark.parametrize(("slots", "repeat"), [(1, 1), (7, 1), (7, 3)])
 def test_host_rollouts_act_as_the_policys_step_does_with_any_number_of_slots(slots, repeat):
     world, policy = world_of(Gamble), random_policy(Gamble(), Budget((LIMIT,), 20), repeat)
-    together = host.Player(world, Fleet(slots, Group(world.recipe)), print).play(policy, 20, SEEDS)
-    np.testing.assert_array_equal(
-        together.totals, play_agent(world, policy, 20, SEEDS, print).totals
-    )
+    together = PolicyPlayer(world, Fleet(slots, Group(world.recipe)), print).play(policy, 20, SEEDS)
+    np.testing.assert_array_equal(together.totals, one_by_one(world, policy, 20).totals)
     assert len(np.unique(together.totals, axis=0)) > 10
 
 

@@ -37,7 +37,8 @@ from tailbound.exact.linear import require_linear
 from tailbound.exact.solution import Solution
 from tailbound.exact.tables import require_tables
 from tailbound.hardware.lanes import ask_for_lanes
-from tailbound.judge import evaluate as judging
+from tailbound.judge import tasks
+from tailbound.judge.evaluate import open_player, verdict_on
 from tailbound.judge.verdict import Verdict
 from tailbound.learn.constraints.shortfall import Adaptation
 from tailbound.learn.rac.cost_critics import Critics
@@ -47,7 +48,7 @@ from tailbound.policy.policy import Policy
 from tailbound.reports import report as reporting
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import Constraint, totals_of
-from tailbound.risk.grammar import parse_all
+from tailbound.risk.grammar import parse_all, parse_saved
 from tailbound.robustness import disturbances
 from tailbound.robustness import stress as stressing
 from tailbound.robustness.stress import Stress
@@ -63,6 +64,7 @@ from tailbound.runs.training import carry_out
 from tailbound.sweeps import sweep as sweeping
 from tailbound.sweeps.study import read as read_study
 from tailbound.sweeps.sweep import Sweep
+from tailbound.text import Say
 
 AnyPath = str | PathLike[str]
 
@@ -230,18 +232,19 @@ def evaluate(
         constraint: By default those it was trained under, or else a built-in task's own.
         episodes: By default as many as `train` would judge, or fewer if the policy is not ours.
         seed: Another seed gives other episodes.
-        env_kwargs: By default those of training, on the same environment.
+        env_kwargs: They replace those of training one by one, on the same environment.
         horizon: By default that of training, on the same environment.
         workers: As in `train`. Only a policy of ours is played in batches, and so by workers.
         quiet: Print no progress.
     """
     require_sizes(seed, workers=workers)
+    say, seeds = partial(announce, quiet=quiet), Seeds(int(seed), Purpose.EVALUATION)
     agent, world, constraints, episodes = _trial(
-        policy, env, env_kwargs, constraint, horizon, episodes
+        policy, env, env_kwargs, constraint, horizon, episodes, say
     )
-    say = partial(announce, quiet=quiet)
-    say(f"{in_words(world.source.name, constraints)}\njudging on {episodes:,} fresh episodes")
-    return judging.evaluate(agent, world, constraints, episodes, int(seed), workers, say)
+    say(f"judging on {episodes:,} fresh episodes")
+    with open_player(world, episodes, workers, say, isinstance(agent, Policy)) as player:
+        return verdict_on(player, agent, tasks.origin_of(agent), constraints, episodes, seeds, say)
 
 
 def stress(
@@ -274,16 +277,16 @@ def stress(
     require_sizes(seed, workers=workers)
     require("discount", discount, 0, 0.99999)
     levels, seeds = disturbances.checked(levels), Seeds(int(seed), Purpose.EVALUATION)
+    say = partial(announce, quiet=quiet)
     agent, world, constraints, episodes = _trial(
-        policy, env, env_kwargs, constraint, horizon, episodes
+        policy, env, env_kwargs, constraint, horizon, episodes, say
     )
     cases = disturbances.cases(agent, world, str(perturb), levels)
-    source, say = world.source, partial(announce, quiet=quiet)
-    say(f"{in_words(source.name, constraints)}\njudging on {episodes:,} episodes at each level")
+    say(f"judging on {episodes:,} episodes at each level")
     judged = tuple(stressing.judged(agent, cases, constraints, episodes, seeds, workers, say))
     ours = isinstance(agent, Policy)
     spread = value_range(agent, world, discount, episodes, seeds) if ours else None
-    where = source.name, source.kwargs, world.recipe.horizon
+    where = world.source.name, world.source.kwargs, world.recipe.horizon
     result = Stress(perturb, *where, episodes, seeds.seed, judged, spread, discount)
     folder = policy.path if isinstance(policy, Run) else policy
     if save and isinstance(folder, str | PathLike) and Path(folder).is_dir():
@@ -301,16 +304,19 @@ def _trial(
     constraint: Constraints,
     horizon: int | None,
     episodes: int | None,
+    say: Say,
 ) -> tuple[Any, World, tuple[Constraint, ...], int]:
     """What is left out is taken from the policy's training."""
     require_sizes(horizon=horizon, episodes=episodes)
     written = None if constraint is None else parse_all(constraint)
     agent = _agent(policy)
-    origin = judging.origin_of(agent)
-    source = judging.source_for(origin, env, env_kwargs)
+    origin = tasks.origin_of(agent)
+    task = tasks.task_named(origin, env)
+    source = tasks.source_for(task, env, env_kwargs)
     if written is None:
-        written = parse_all(origin.constraints) if origin.env else task_constraints(source)
-    world = judging.world_for(agent, source, written, horizon)
+        written = parse_saved(origin.constraints) if task.env else task_constraints(source)
+    world = tasks.world_for(agent, task, source, written, horizon)
+    say(in_words(tasks.task_in_words(world, task), written))
     steps = default_steps(world) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
     return agent, world, written, int(episodes or default_episodes(world, written, steps))
 
@@ -335,7 +341,8 @@ def solve(
     source, constraints = posed(env, env_kwargs, constraint)
     require_linear(constraints)
     require_tables(source)
-    return exact.solve(examine(source, totals_of(constraints), horizon), constraints)
+    limited = [constraint.total for constraint in constraints]
+    return exact.solve(examine(source, totals_of(constraints), horizon, None, limited), constraints)
 
 
 def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
@@ -363,7 +370,7 @@ def report(
         format: Of those figures: "png" or "pdf".
         tensorboard: Also write the curves in this folder, for TensorBoard.
         env: Where to replay a single run's episodes. By default its own, unless that was yours.
-        env_kwargs: By default the run's. With `render_mode="rgb_array"`, episodes show as frames.
+        env_kwargs: As in `evaluate`. With `render_mode="rgb_array"`, episodes show as frames.
     """
     targets = reporting.Targets(Path(out), _path(figures), format, _path(tensorboard))
     reporting.write(runs, targets, env, env_kwargs)

@@ -1,4 +1,4 @@
-"""The one error that a user's input can cause."""
+"""The errors that a user's input, or their simulator, can cause."""
 
 import math
 from collections.abc import Iterable
@@ -10,6 +10,10 @@ from typing import Any
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command line exits with 2."""
+
+
+class SimulatorError(RuntimeError):
+    """The environment tried to end its process, or did. The command line exits with 1."""
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

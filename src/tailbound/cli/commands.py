@@ -151,7 +151,7 @@ class Evaluate:
     seed: int = 0
     """Another seed gives other episodes."""
     env_kwargs: Json = None
-    """By default the run's."""
+    """They replace the run's one by one."""
     horizon: Count = None
     """End every episode after this many steps."""
     workers: Count = None

@@ -10,7 +10,9 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
-from tailbound.errors import InputError, did_you_mean
+from tailbound.cli.process import FAILED, claim_streams, failing_on_exit
+from tailbound.errors import InputError, SimulatorError, did_you_mean
+from tailbound.guard import Guard
 from tailbound_command import COMMANDS, HELP
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -20,8 +22,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, saves a checkpoint
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave a GPU's memory free
     sys.path.append(str(Path.cwd()))  # module:EnvId finds the user's module, as under `python`
-    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
-    status = run(sys.argv[1:])
+    claim_streams()
+    arguments, sys.argv = sys.argv[1:], sys.argv[:1]  # an environment may parse flags of its own
+    with failing_on_exit():
+        status = run(arguments)
     if status == INTERRUPTED:
         sys.stdout.flush()
         sys.stderr.flush()
@@ -41,6 +45,9 @@ def run(arguments: Sequence[str]) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
+    except SimulatorError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt as interrupt:
         print("\ninterrupted", *getattr(interrupt, "__notes__", ()), sep="; ", file=sys.stderr)
         return INTERRUPTED
@@ -48,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         print(f"error: {error.strerror}. Free some space, and run it again.", file=sys.stderr)
-        return 1
+        return FAILED
 
 
 def _dispatch(name: str, arguments: Sequence[str]) -> int:
@@ -64,7 +71,8 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
 
     command = parse(name, arguments)
     use_disk_cache()
-    with redirect_stdout(sys.stderr):  # an environment that prints must not spoil --json
+    # The guard is for a user's code outside an environment's methods, such as a callback.
+    with redirect_stdout(sys.stderr), Guard():  # what it prints must not spoil --json
         outcome = command.run()
     print(json.dumps(outcome.data, allow_nan=False) if command.json else outcome.text)
     return outcome.status

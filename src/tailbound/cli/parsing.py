@@ -1,7 +1,9 @@
 """From the words after a command's name to its dataclass."""
 
 import argparse
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import make_dataclass
 from typing import Any
 
@@ -27,7 +29,8 @@ def _with_settings(arguments: Sequence[str]) -> type:
     """`Train`, with the chosen method's settings as further flags."""
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--algo", nargs="?", default=Train.algo, const=Train.algo)
-    method = algos.resolve(peek.parse_known_args(arguments)[0].algo)
+    with redirect_stdout(sys.stderr):  # a user's file may print, which must not spoil --json
+        method = algos.resolve(peek.parse_known_args(arguments)[0].algo)
     fields = [("settings", type(method), method)]
     return make_dataclass(
         "Train",

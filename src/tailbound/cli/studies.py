@@ -76,7 +76,7 @@ class Report:
     env: Annotated[str | None, arg(metavar="ENV")] = None
     """Where to replay a single run's episodes. By default its own, unless that was yours."""
     env_kwargs: Json = None
-    """By default the run's. With {"render_mode": "rgb_array"}, episodes are shown as frames."""
+    """Beside the run's. With {"render_mode": "rgb_array"}, episodes are shown as frames."""
     json: bool = False
     """Print the page's path as one JSON object."""
 

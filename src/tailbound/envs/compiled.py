@@ -9,8 +9,9 @@ from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.signals import look_up, names_in, never_reported, not_a_number
+from tailbound.envs.signals import look_up, names_in, never_reported, not_a_number, two_returns
 from tailbound.errors import InputError
+from tailbound.risk.totals import Total, signals_of
 
 
 class Step(NamedTuple):
@@ -46,7 +47,9 @@ def signal_vector(signals: Sequence[str], reward: Array, info: Any) -> Float[Arr
     return jnp.where(jnp.isnan(vector), jnp.inf, vector)
 
 
-def check_compiled(env: CompiledEnv, actions: Actions, signals: Sequence[str]) -> None:
+def check_compiled(
+    env: CompiledEnv, actions: Actions, signals: Sequence[str], limited: Sequence[Total]
+) -> None:
     """Trace one step, without running it, to see that it reports what is asked for."""
 
     def trace() -> None:
@@ -59,6 +62,8 @@ def check_compiled(env: CompiledEnv, actions: Actions, signals: Sequence[str]) -
             )
         action = jnp.zeros(actions.shape, jnp.int32 if actions.integer else jnp.float32)
         _, reward, _, info = env.step(state, action, key)
+        if "return" in signals_of(limited) and info.get("return", reward) is not reward:
+            raise two_returns()
         for signal in signals:
             value = look_up(signal, reward, info)
             if value is None:

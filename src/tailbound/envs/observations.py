@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from tailbound.envs.flattening import Flatten, flattener
 from tailbound.errors import InputError
 from tailbound.limits import OBSERVATION_SIZE, require_at_most
 
@@ -38,18 +40,17 @@ class Observations:
         return spaces.flatdim(self.space)
 
     @cached_property
-    def _flatten(self) -> Any:
-        return spaces.flatten.dispatch(type(self.space))  # looked up once, not at every step
+    def _flatten(self) -> Flatten:
+        return flattener(self.space)
 
     def flatten(self, observation: Any) -> NDArray[np.float32]:
         """A fresh float32 copy, in the order of `gymnasium.spaces.flatten`."""
         try:
-            flat = np.array(self._flatten(self.space, observation), dtype=np.float32)
-            return flat.reshape(self.size)
+            return self._flatten(observation)
         except (ValueError, TypeError, KeyError, IndexError) as error:
             raise InputError(
                 f"An observation does not fit the space {self.space} ({error}). "
-                "Give observations of the declared shape, or correct `observation_space`."
+                "Give observations that are in the declared space, or correct `observation_space`."
             ) from None
 
     def field(self, entry: int) -> str:
@@ -81,12 +82,26 @@ def _describe(space: spaces.Space) -> list[Any]:
         case spaces.Tuple():
             return ["tuple", [_describe(part) for part in space.spaces]]
         case spaces.Dict():
-            return ["dict", [[key, _describe(part)] for key, part in space.spaces.items()]]
+            return ["dict", [[_name(key), _describe(part)] for key, part in space.spaces.items()]]
         case _:
             raise InputError(
                 f"Observations of {space} do not flatten to a fixed size. Wrap the environment so "
                 "that it gives a space that does, such as a Box or a Dict of them."
             )
+
+
+def _name(key: Any) -> Any:
+    """JSON holds text and numbers. Any other key, such as a tuple or an Enum, goes by its repr."""
+    if isinstance(key, str | float | None):
+        return key
+    if isinstance(key, Integral):
+        return key if isinstance(key, bool) else int(key)
+    if type(key).__repr__ is object.__repr__:
+        raise InputError(
+            f"A Dict of observations has the key {key!r}, which has no name that we could save. "
+            "Use strings as keys."
+        )
+    return repr(key)
 
 
 def _build(layout: list[Any]) -> spaces.Space:

@@ -19,7 +19,9 @@ def look_up(signal: str, reward: Any, info: Any) -> Any:
         return info[signal]
     try:
         for part in _path(signal):
-            info = info[part]
+            # In `zones.1`, the key may be a number.
+            numbered = isinstance(part, str) and part.isdecimal() and part not in info
+            info = info[int(part) if numbered else part]
     except (KeyError, IndexError, TypeError):
         return None
     return info
@@ -54,6 +56,14 @@ def not_a_number(signal: str, value: Any) -> InputError:
     return InputError(f"The signal {signal!r} must be one finite number, not {value!r}.{hint}")
 
 
+def two_returns() -> InputError:
+    return InputError(
+        "In a constraint, `return` is the reward, but this environment also reports another "
+        "info['return']. Rename that key, say to 'profit'; then `return` limits the reward, and "
+        "sum(profit) or last(profit) limits the other."
+    )
+
+
 @cache
 def _path(signal: str) -> tuple[str | int, ...]:
     parts = re.findall(r"\[(\d+)\]|(\w+)", signal)
@@ -65,7 +75,7 @@ def _as_float(signal: str, value: Any) -> float:
         return math.nan
     try:
         number = value if isinstance(value, float | int) else np.asarray(value).item()
-        if math.isfinite(number):
+        if math.isfinite(number) and (number is value or not np.ma.is_masked(value)):
             return float(number)
     except (ValueError, TypeError):
         pass

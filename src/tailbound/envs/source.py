@@ -12,14 +12,18 @@ from typing import Any
 
 import cloudpickle
 import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.utils import EzPickle
 
 from tailbound.envs import tasks
 from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
-from tailbound.envs.host.env import close
+from tailbound.envs.host.env import Recipe, close
+from tailbound.envs.host.watchdog import WATCHDOG
+from tailbound.envs.host.wrappers import SixValues, time_limit_of
 from tailbound.errors import InputError, did_you_mean, require_extra
-from tailbound.user_file import defined_in, split_name
+from tailbound.guard import Guard
+from tailbound.user_file import MOVED_TO, defined_in, importing, module_name, split_name
 
 NOT_SAVED = "<not saved: "
 
@@ -27,7 +31,7 @@ NOT_SAVED = "<not saved: "
 @dataclass(frozen=True)
 class Source:
     name: str
-    make: Callable[[], Any]
+    make: Callable[..., Any]
     """Gives a new Gymnasium environment each time, also for a compiled one."""
     compiled: CompiledEnv | None = None
     horizon: int | None = None
@@ -49,6 +53,42 @@ class Source:
     """What `resolve` got, so that it can be asked again with one argument changed."""
     constructor: Any = None
     """The class, factory or Gymnasium spec that takes them."""
+    core: str = ""
+    """The name of its class under all wrappers, which is the same however it is spelt."""
+    ends_itself: bool = False
+    """It holds the `TimeLimit` that declares its horizon."""
+    folder: str | None = None
+    """The working folder that importing it led to."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """For a copy that is only looked at."""
+        return Recipe(self.make, folder=self.folder)
+
+    @property
+    def preset_arguments(self) -> dict[str, Any]:
+        """Those that its registration, or a `partial`, gives the constructor."""
+        spec = isinstance(self.constructor, EnvSpec)
+        return self.constructor.kwargs if spec else getattr(self.constructor, "keywords", {})
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Each argument's value when none is given."""
+        named = {p.name: p.default for p in self._parameters if p.default is not p.empty}
+        return named | self.preset_arguments
+
+    def takes(self, argument: str) -> bool:
+        if argument == "max_episode_steps" and isinstance(self.constructor, EnvSpec):
+            return True
+        return any(p.name == argument or p.kind is p.VAR_KEYWORD for p in self._parameters)
+
+    @property
+    def _parameters(self) -> list[inspect.Parameter]:
+        function = self.constructor
+        if isinstance(function, EnvSpec):
+            entry = function.entry_point
+            function = load_env_creator(entry) if isinstance(entry, str) else entry
+        return list(inspect.signature(function).parameters.values()) if function else []
 
     def lent(self, env: Any) -> "Source":
         return replace(self, make=partial(Lent, env), only=True)
@@ -75,7 +115,7 @@ def resolve(env: Any, kwargs: Mapping[str, Any] | None = None) -> Source:
         source = _from_name(str(env), arguments)
     else:
         source = _from_value(name_of(env), env, arguments)
-    saved = json.loads(json.dumps(arguments, default=_type_name))
+    saved = json.loads(json.dumps(as_saved(arguments, keys=int | float | None)))
     return replace(source, kwargs=saved, given=env, arguments=arguments)
 
 
@@ -96,9 +136,11 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> Source:
     if name in tasks.NAMES:
         task = tasks.load(name)
         source = _from_value(name, task.make, kwargs)
-        return replace(source, preset=task, own=False, horizon=tasks.HORIZONS[name])
+        return replace(source, preset=task, own=False, horizon=tasks.HORIZONS[name], core=name)
     if parts := split_name(name):
-        return replace(_from_value(name, defined_in(*parts), kwargs), file=parts[0].resolve())
+        value = defined_in(*parts)
+        source = _from_value(name, value, kwargs, MOVED_TO.get(module_name(parts[0])))
+        return replace(source, file=parts[0].resolve())
     if name.endswith(".py"):
         raise InputError(f"Say which class or function in the file to use, as in {name}:MyEnv.")
     if name in tasks.MUJOCO:
@@ -110,7 +152,8 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
     module, _, env_id = name.rpartition(":")
     try:
         if module:
-            importlib.import_module(module)
+            with importing(module, module):
+                importlib.import_module(module)
         spec = gymnasium.spec(env_id)
     except ImportError as error:
         raise InputError(
@@ -124,36 +167,59 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
             "or path/to/file.py:name."
         ) from None
     horizon = kwargs.get("max_episode_steps") or spec.max_episode_steps
-    # We apply the time limit ourselves: Gymnasium's wrappers refuse steps of six values.
-    options = {**kwargs, "max_episode_steps": -1, "disable_env_checker": True}
-    make = partial(gymnasium.make, spec, **options)  # a worker has not registered the id
+    # With no wrapper around the time limit we apply it ourselves, so that `horizon` can lift it.
+    limit = {} if spec.additional_wrappers else {"max_episode_steps": -1}
+    make = partial(_make_registered, spec, **kwargs | limit)  # a worker has not registered the id
     try:
-        make().close()
+        with WATCHDOG, Guard(folder := MOVED_TO.get(module)):
+            (first := make()).close()
     except (TypeError, ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise InputError(f"Cannot make {name}: {error}") from None
     shipped = str(spec.entry_point).startswith(("gymnasium.", "tailbound."))
-    horizon, own = None if horizon == -1 else horizon, bool(module) or not shipped
-    return Source(name, make, horizon=horizon, own=own, constructor=spec)
+    task = spec.kwargs["name"] if spec.namespace == "tailbound" else None
+    return Source(
+        name,
+        make,
+        horizon=None if horizon == -1 else horizon,
+        own=bool(module) or not shipped,
+        constructor=spec,
+        core=task or _core_name(first),
+        ends_itself=bool(spec.additional_wrappers),
+        folder=folder,
+    )
 
 
-def _from_value(name: str, value: Any, kwargs: dict[str, Any]) -> Source:
-    if is_object(value):
+def _make_registered(spec: EnvSpec, /, **options: Any) -> gymnasium.Env:
+    """As `gymnasium.make`, whose checker and time limit would refuse steps of six values."""
+    env = gymnasium.make(spec, **options | {"disable_env_checker": True})
+    if limit := time_limit_of(env):
+        limit.env = SixValues(limit.env)
+    return env
+
+
+def _from_value(name: str, value: Any, kwargs: dict[str, Any], folder: str | None = None) -> Source:
+    with WATCHDOG, Guard(folder):
+        if not is_object(value):
+            return replace(_from_constructor(name, value, kwargs), folder=folder)
         if kwargs:
             raise InputError("env_kwargs go to a constructor. Give the class, not an object of it.")
-        return _as_compiled(name, value) or _from_object(name, value)
+        return _as_compiled(name, value) or replace(_from_object(name, value), folder=folder)
+
+
+def _from_constructor(name: str, constructor: Any, kwargs: dict[str, Any]) -> Source:
     try:
-        inspect.signature(value).bind(**kwargs)
+        inspect.signature(constructor).bind(**kwargs)
     except TypeError as error:
         raise InputError(f"Cannot make {name}: {error}. Correct env_kwargs.") from None
-    make = partial(value, **kwargs)
+    make = partial(constructor, **kwargs)
     first = make()
     if source := _as_compiled(name, first):
-        return replace(source, constructor=value)
-    horizon = _horizon_of(name, first)
-    if _is_held_by(value, _core(first)):  # as in `lambda: env`, which makes nothing
+        return replace(source, constructor=constructor)
+    source = _described(name, make, first)
+    if _is_held_by(constructor, _core(first)):  # as in `lambda: env`, which makes nothing
         return _from_object(name, first)
     close(first)
-    return Source(name, make, horizon=horizon, constructor=value)
+    return replace(source, constructor=constructor)
 
 
 def _is_held_by(factory: Any, core: Any) -> bool:
@@ -166,12 +232,12 @@ def _is_held_by(factory: Any, core: Any) -> bool:
 
 def _as_compiled(name: str, env: Any) -> Source | None:
     if isinstance(env, CompiledEnv) and not isinstance(env, gymnasium.Env):
-        return Source(name, partial(AsGymnasium, env), env, env.horizon)
+        return Source(name, partial(AsGymnasium, env), env, env.horizon, core=_core_name(env))
     return None
 
 
 def _from_object(name: str, env: Any) -> Source:
-    source = Source(name, lambda: env, horizon=_horizon_of(name, env))
+    source = _described(name, lambda: env, env)
     try:
         # A deep copy can share its random generator with the original.
         make = partial(pickle.loads, cloudpickle.dumps(env))
@@ -181,17 +247,32 @@ def _from_object(name: str, env: Any) -> Source:
     return replace(source, make=make, suspect=env if isinstance(_core(env), EzPickle) else None)
 
 
-def _horizon_of(name: str, env: Any) -> int | None:
-    """Of what must be a single environment."""
+def _described(name: str, make: Callable[[], Any], env: Any) -> Source:
+    """From one of what must be single environments."""
     needed = ("reset", "step", "observation_space", "action_space")
     if isinstance(env, gymnasium.vector.VectorEnv) or not all(hasattr(env, a) for a in needed):
         raise InputError(f"{name} is not a single environment. Give one with {', '.join(needed)}.")
-    return getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    horizon = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    ends_itself = time_limit_of(env) is not None
+    return Source(name, make, horizon=horizon, core=_core_name(env), ends_itself=ends_itself)
 
 
 def _core(env: Any) -> Any:
     return getattr(env, "unwrapped", env)
 
 
-def _type_name(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else f"{NOT_SAVED}{type(value).__name__}>"
+def _core_name(env: Any) -> str:
+    return type(_core(env)).__name__
+
+
+def as_saved(value: Any, keys: Any = str) -> Any:
+    """For JSON, with a mark for what it cannot hold. It turns any other `keys` into text."""
+    if isinstance(value, dict) and all(isinstance(key, str | keys) for key in value):
+        return {key: as_saved(part, keys) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_saved(part, keys) for part in value]
+    if isinstance(value, str | int | float | None):
+        return value
+    if as_list := getattr(value, "tolist", None):
+        return as_saved(as_list(), keys)
+    return f"{NOT_SAVED}{type(value).__name__}>"

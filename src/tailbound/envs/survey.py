@@ -4,10 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from tailbound.envs.host.copies import Kind
-from tailbound.risk.totals import Total
+from tailbound.risk.totals import LEVELS, Total
 from tailbound.text import figure
-
-BESIDE_THE_SUM = ("peak", "lowest", "last")
 
 
 @dataclass(frozen=True)
@@ -18,7 +16,9 @@ class Signal:
     reported: float
     """The share of steps that have it."""
     totals: dict[str, tuple[float, float, float]]
-    """By the kind of total: its least, mean and greatest over the episodes."""
+    """By the kind of total: its least, mean and greatest over the episodes that have one."""
+    missing: float
+    """The share of episodes that never report it, and so have only a sum."""
 
 
 @dataclass(frozen=True)
@@ -53,16 +53,16 @@ class Survey:
             "horizon": f"{self.horizon:,} steps, {self.horizon_is}",
             "speed": f"{self.steps_per_second:,.0f} steps a second{speed}",
             "seeds": f"it {kind.value}"
-            + ("" if kind.judged_side_by_side else "; it is judged on one copy"),
+            + ("" if kind.judged_side_by_side else "; it is judged on one copy at a time"),
             "episodes": f"{self.episodes:,} of random actions, of {_span(*self.lengths)} steps",
         }
-        rows = [["signal", "in a step", "steps", "sum", *BESIDE_THE_SUM]] + [
+        rows = [["signal", "in a step", "steps", "sum", *LEVELS]] + [
             [
                 name,
                 _span(signal.lowest, None, signal.highest),
                 f"{signal.reported:.0%}",
                 _span(*signal.totals["sum"]),
-                *(figure(signal.totals[kind][1]) for kind in BESIDE_THE_SUM),
+                *(figure(signal.totals[kind][1]) for kind in LEVELS),
             ]
             for name, signal in self.signals.items()
         ]
@@ -73,6 +73,12 @@ class Survey:
                 *(f"  {name:<14}{' '.join(text.split())}" for name, text in facts.items()),
                 "",
                 *("  " + "".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+                *(
+                    f"  {name}: {signal.missing:.0%} of episodes never report it; say what those "
+                    f"count as, as in last({name}, missing=N)"
+                    for name, signal in self.signals.items()
+                    if signal.missing
+                ),
                 *(f"  {name}: {reason}" for name, reason in self.unusable.items()),
                 "",
                 "Totals are means over the episodes, with the range of a sum in brackets.",

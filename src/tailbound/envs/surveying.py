@@ -12,15 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailbound.envs.host.env import HostStep
+from tailbound.envs.host.copies import Kind
+from tailbound.envs.host.env import HostEnv, HostStep
 from tailbound.envs.host.trial import random_steps, trace
 from tailbound.envs.survey import Signal, Survey
 from tailbound.envs.world import World
 from tailbound.risk.grammar import SIGNAL
+from tailbound.risk.totals import LEVELS, SUMMED_UNASKED, Total, total_of
 
 EPISODES, SECONDS = 100, 10
 MOST_ENTRIES, MOST_SIGNALS = 8, 200
-TOTALS = {"sum": sum, "peak": max, "lowest": min, "last": lambda values: values[-1]}
+KINDS = ("sum", *LEVELS)
+RESETS_BETWEEN_REPLAYS, SECONDS_TO_REPLAY = 30, 2
 
 
 class Episode(NamedTuple):
@@ -40,10 +43,12 @@ def survey(world: World, episodes: int | None, seed: int) -> Survey:
         began = time.perf_counter()
         timed = len(trace(random_steps(env, world.actions, seed)))
         speed = timed / (time.perf_counter() - began)
+        repeats = _repeats(env, world, seed, played)
     lengths = [episode.length for episode in played]
     unusable = {name: why for episode in played for name, why in episode.unusable.items()}
     names = dict.fromkeys(n for episode in played for n in episode.signals if n not in unusable)
     costed = replace(world, recipe=world.recipe._replace(signals=("return", "cost")))
+    kind = (costed if "cost" in names else world).copies.kind
     return Survey(
         env=world.source.name,
         observations=spaces[0],
@@ -53,12 +58,27 @@ def survey(world: World, episodes: int | None, seed: int) -> Survey:
         horizon_is=_horizon_is(world),
         steps_per_second=speed,
         compiled=world.source.compiled is not None,
-        seeds=(costed if "cost" in names else world).copies.kind.name.lower(),
+        seeds=(Kind.CARRIES if kind.judged_side_by_side and not repeats else kind).name.lower(),
         episodes=len(played),
         lengths=(min(lengths), float(np.mean(lengths)), max(lengths)),
         signals={name: _summary(name, played) for name in list(names)[:MOST_SIGNALS]},
         unusable=unusable,
     )
+
+
+def _repeats(env: HostEnv, world: World, seed: int, played: list[Episode]) -> bool:
+    """Whether whole episodes come out as before, now that the instance has another past."""
+    steps = (step for _, step in random_steps(env, world.actions, seed))
+    deadline = time.monotonic() + SECONDS_TO_REPLAY
+    for before in played:
+        for _ in range(RESETS_BETWEEN_REPLAYS):
+            if time.monotonic() > deadline:
+                return True
+            env.reset()
+        again = _episode(steps)
+        if any(before.signals.get(name) != again.signals.get(name) for name in SUMMED_UNASKED):
+            return False
+    return True
 
 
 def _episode(steps: Iterator[HostStep]) -> Episode:
@@ -72,7 +92,7 @@ def _episode(steps: Iterator[HostStep]) -> Episode:
                 values[name].append(value)
         if step.ended:
             break
-    signals = {n: [len(v), *(total(v) for total in TOTALS.values())] for n, v in values.items()}
+    signals = {n: [len(v), *(total_of(Total(n, k), v) for k in KINDS)] for n, v in values.items()}
     return Episode(length, signals, unusable)
 
 
@@ -82,8 +102,10 @@ def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, f
         name = f"{prefix}{key}"
         if isinstance(value, Mapping):
             yield from _entries(value, f"{name}.")
-        elif value is None or name == "return":  # that name is the reward's
+        elif value is None:
             continue
+        elif name == "return":
+            yield "info['return']", "in a constraint that name is the reward's; rename this key"
         elif not re.fullmatch(SIGNAL, name):
             yield name, "a constraint cannot spell this key; use letters, digits and _"
         elif isinstance(value, list | tuple | deque) or np.ndim(value):
@@ -91,22 +113,25 @@ def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, f
             yield from _entries({f"[{i}]": x for i, x in entries if np.isscalar(x)}, name)
         elif np.asarray(value).dtype.kind not in "biuf":
             yield name, "not a number"
+        elif np.ma.is_masked(value):
+            yield name, "masked at some steps"
         else:
             yield name, float(value) if math.isfinite(value) else "NaN or infinite at some steps"
 
 
 def _summary(name: str, played: list[Episode]) -> Signal:
-    """In an episode that never reported it, a signal's totals are 0."""
-    rows = np.array([episode.signals.get(name, [0] * 5) for episode in played], float)
-    counts, _, peaks, lows, _ = rows[rows[:, 0] > 0].T
+    rows = np.array([episode.signals[name] for episode in played if name in episode.signals])
+    counts, sums, peaks, lows, lasts = rows.T
+    sums = np.pad(sums, (0, len(played) - len(rows)))  # where it is never reported, it sums to 0
     return Signal(
         float(lows.min()),
         float(peaks.max()),
         float(counts.sum() / sum(episode.length for episode in played)),
         {
             kind: (float(column.min()), float(column.mean()), float(column.max()))
-            for kind, column in zip(TOTALS, rows.T[1:], strict=True)
+            for kind, column in zip(KINDS, (sums, peaks, lows, lasts), strict=True)
         },
+        missing=1 - len(rows) / len(played),
     )
 
 

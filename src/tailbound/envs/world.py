@@ -1,22 +1,25 @@
 """An environment that has been looked at and found usable."""
 
+import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.compiled import check_compiled
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.host.copies import Copies, Kind, compare_copies, sample_of
-from tailbound.envs.host.env import HostEnv, Recipe
+from tailbound.envs.host.env import HostEnv, Recipe, only_once
 from tailbound.envs.host.generators import draws_globally
-from tailbound.envs.host.trial import Trial, random_steps, same, trace, try_out
+from tailbound.envs.host.trial import Trial, random_steps, require_any_seed, same, trace, try_out
+from tailbound.envs.host.wrappers import learning_wrapper_of
 from tailbound.envs.observations import Observations
 from tailbound.envs.source import Source
-from tailbound.errors import InputError
+from tailbound.errors import InputError, SimulatorError
 from tailbound.limits import LARGEST
 from tailbound.risk.totals import Total, signals_of
 
@@ -34,8 +37,10 @@ class World:
     bounded: bool
     """False where episodes may come to last far longer than that estimate."""
     seconds_per_step: float = field(compare=False)
-    """Measured, so it must decide nothing but the number of processes."""
+    """Measured, so it must not decide which episodes are played, but only where."""
     geometry: Geometry | None = field(compare=False, default=None)
+    seconds_to_make: float = field(compare=False, default=1.0)
+    learning_wrapper: str | None = field(compare=False, default=None)
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -54,10 +59,6 @@ class World:
         alone = wanted > 1 and not self.source.compiled and not self.copies.kind.trains_side_by_side
         return 1 if alone else wanted
 
-    def slots_to_judge(self, wanted: int) -> int:
-        alone = wanted > 1 and not self.source.compiled and not self.copies.kind.judged_side_by_side
-        return 1 if alone else wanted
-
     def require_slots(self, slots: int) -> None:
         if self.slots_to_train(slots) < slots and self.copies.kind is not Kind.LOCKSTEP:
             raise InputError(
@@ -74,15 +75,22 @@ def examine(
     totals: Sequence[Total],
     horizon: int | None = None,
     action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+    limited: Sequence[Total] = (),
 ) -> World:
-    """Raises `InputError` for a space, a signal or a horizon that cannot be used."""
-    recipe = Recipe(source.make, signals_of(totals), horizon or _declared_horizon(source))
+    """Raises `InputError` for a space, a signal or a horizon that cannot be used.
+
+    `limited` are those of the totals that a constraint is on.
+    """
+    recipe = _recipe(source, horizon)._replace(signals=signals_of(totals), limited=tuple(limited))
+    began = time.perf_counter()
     with closing(HostEnv(recipe)) as env:
+        making = time.perf_counter() - began
         observations, actions = env.observations, Actions.of(env.env.action_space, action_bounds)
         core = source.compiled or getattr(env.env, "unwrapped", env.env)
+        wrapper = learning_wrapper_of(env.env)
         if source.compiled:
-            check_compiled(source.compiled, actions, recipe.signals)
-        elif draws_globally(lambda: trace(random_steps(env, actions, 0))):
+            check_compiled(source.compiled, actions, recipe.signals, limited)
+        elif draws_globally(lambda: (require_any_seed(env), trace(random_steps(env, actions, 0)))):
             recipe = recipe._replace(draws_globally=True)
     if source.compiled:
         trial = Trial(horizon or source.compiled.horizon, True, 0.0)
@@ -90,10 +98,33 @@ def examine(
         if source.suspect is not None and not _copy_is_true(source, recipe, actions):
             source = source.lent(source.suspect)
             recipe = recipe._replace(make=source.make)
-        with closing(HostEnv(recipe)) as env:
-            trial = try_out(env, actions)
+        trial = _tried(recipe, actions)
     geometry = core if isinstance(core, Geometry) else None
-    return World(source, recipe, observations, actions, tuple(totals), *trial, geometry)
+    return World(
+        source, recipe, observations, actions, tuple(totals), *trial, geometry, making, wrapper
+    )
+
+
+def _recipe(source: Source, horizon: int | None) -> Recipe:
+    declared = None if horizon else _declared_horizon(source)
+    recipe = source.recipe._replace(
+        horizon=horizon or declared, ends_itself=source.ends_itself and not horizon
+    )
+    longer = horizon and source.horizon and horizon > source.horizon
+    if longer and source.ends_itself and isinstance(source.constructor, EnvSpec):
+        return recipe._replace(make=partial(source.make, max_episode_steps=horizon))
+    return recipe
+
+
+def _tried(recipe: Recipe, actions: Actions) -> Trial:
+    with closing(HostEnv(recipe)) as env:
+        try:
+            env.reset(0)
+        except (InputError, SimulatorError):
+            raise
+        except Exception as error:  # the instance before this one took that seed
+            raise only_once(error) from error
+        return try_out(env, actions)
 
 
 def _declared_horizon(source: Source) -> int | None:

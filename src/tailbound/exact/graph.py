@@ -106,6 +106,9 @@ def unfold(
         codes, node = np.unique(codes, return_inverse=True)
         drafts.append((states, possible, ends, node))
         finals.append(ledgers[new[ends], :width])
+        for total, seen in zip(followed, ledgers[new[ends], width:].T, strict=True):
+            if total.needs_a_reading and not seen.all():
+                raise total.without_a_reading()
         ledger, states = np.divmod(codes, count)
 
     endings, ending = _distinct(np.concatenate(finals), grains)

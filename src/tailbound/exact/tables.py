@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Bool, Float, Int
 
-from tailbound.envs.host.env import HostEnv, close
+from tailbound.envs.host.env import HostEnv
 from tailbound.envs.source import Source
 from tailbound.envs.tabular import Tabular
 from tailbound.envs.world import World
@@ -34,8 +34,8 @@ class Tables(NamedTuple):
 
 
 def require_tables(source: Source) -> None:
-    base = getattr(env := source.make(), "unwrapped", None)
-    close(env)
+    with closing(HostEnv(source.recipe)) as env:
+        base = getattr(env.env, "unwrapped", None)
     toy_text = hasattr(base, "P") and hasattr(base, "initial_state_distrib")
     if not (toy_text or isinstance(getattr(base, "compiled", None), Tabular)):
         raise InputError(
@@ -50,7 +50,8 @@ def tables_of(world: World) -> Tables:
         raise InputError(f"{world.source.name} has no time limit. Give horizon=N, or --horizon N.")
     if isinstance(task := world.source.compiled, Tabular):
         return _from_tabular(task, world)
-    with closing(world.host_env()) as env:
+    # These steps are not whole episodes, so it is the graph that asks for a reading in each.
+    with closing(HostEnv(world.recipe._replace(limited=()))) as env:
         task = getattr(env.env.unwrapped, "compiled", None)
         tables = _from_tabular(task, world) if task else _from_toy_text(env, world.source.name)
         _require_faithful(tables, env, world)

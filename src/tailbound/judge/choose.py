@@ -1,6 +1,6 @@
 """Which of a run's late policies to ship."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tailbound.policy.policy import Policy
@@ -10,7 +10,7 @@ from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
 from tailbound.risk.measures import Floats
 from tailbound.risk.totals import Total
-from tailbound.rollout.segment import Played
+from tailbound.rollout.segment import Played, histories_beside
 
 NEGLIGIBLE = 0.002
 
@@ -26,8 +26,9 @@ class Trial(NamedTuple):
 
 class Choice(NamedTuple):
     policy: Policy
+    validated: Played
     histories: dict[Total, History]
-    """With every validation episode added."""
+    """From its validation, and from what training and the other candidates can tell of it."""
     within_limits: bool
     """Whether its risks in validation were."""
 
@@ -44,16 +45,14 @@ def choose(
     plays: Sequence[tuple[Policy, Played]],
     constraints: Sequence[Constraint],
     totals: tuple[Total, ...],
-    histories: Mapping[Total, History],
+    training: Sequence[Played],
     episodes: int,
 ) -> Choice:
     """The best return that should pass a test of `episodes`, or else the lowest risk."""
-    seen = dict(histories)
-    for _, played in plays:
-        seen = {total: seen[total] | new for total, new in played.histories(totals).items()}
+    others = [*training, *(played for _, played in plays)]
 
     def trial(policy: Policy, played: Played) -> Trial:
-        excesses, brittle = [], False
+        excesses, brittle, seen = [], False, histories_beside(played, others, totals)
         for c in constraints:
             outlook = forecast(c, played.totals[:, totals.index(c.total)], seen[c.total], episodes)
             beyond = outlook.upper + NOISE_MARGIN * outlook.noise - outlook.passing
@@ -64,9 +63,11 @@ def choose(
         return Trial(policy, played.totals[:, 0], max(excesses, default=0), brittle)
 
     best = best_of([trial(*play) for play in plays]).policy
-    validated = next(played.totals for policy, played in plays if policy is best)
-    within = all(c.risk(validated[:, totals.index(c.total)]) <= c.allowed for c in constraints)
-    return Choice(best, seen, within)
+    validated = next(played for policy, played in plays if policy is best)
+    within = all(
+        c.risk(validated.totals[:, totals.index(c.total)]) <= c.allowed for c in constraints
+    )
+    return Choice(best, validated, histories_beside(validated, others, totals), within)
 
 
 def _one_slip_away(constraint: Constraint, history: History) -> bool:

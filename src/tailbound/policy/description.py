@@ -12,7 +12,7 @@ from tailbound.errors import InputError
 from tailbound.policy.backward import CLASSES
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Budget, HeadStart, Memory, Nothing, QuantileLevel
-from tailbound.policy.origin import Origin
+from tailbound.policy.origin import Histories, Origin, Task
 from tailbound.policy.policy import Policy
 from tailbound.risk.grammar import parse
 from tailbound.risk.history import History
@@ -96,8 +96,20 @@ def _actions(fields: dict[str, Any]) -> Actions:
 
 
 def _origin(fields: dict[str, Any]) -> Origin:
-    histories = tuple((name, History(**history)) for name, history in fields["histories"])
-    return replace(Origin(**_with_tuples(fields)), histories=histories)
+    if "task" not in fields:  # files of 0.5.0 and before hold the task's fields in the origin
+        fields = dict(fields, scrambled_seeds=False)
+        fields["task"] = {k: fields.pop(k) for k in ("env", "env_kwargs", "own_env", "horizon")}
+    parts: dict[str, Any] = {k: _task(fields[k]) for k in ("task", "held_out") if fields.get(k)}
+    parts["histories"] = _histories(fields["histories"])
+    return Origin(**_with_tuples(fields) | parts)
+
+
+def _task(fields: dict[str, Any]) -> Task:
+    return replace(Task(**fields), record=_histories(fields.get("record", [])))
+
+
+def _histories(pairs: list[Any]) -> Histories:
+    return tuple((name, History(**history)) for name, history in pairs)
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """A typical and the worst episode of a verdict, played again and drawn."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from json import dumps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +9,11 @@ from matplotlib.ticker import MaxNLocator
 
 from tailbound.envs.tabular import Tabular
 from tailbound.envs.world import World
-from tailbound.judge.evaluate import source_for, world_for
+from tailbound.judge.tasks import source_for, task_in_words, world_for
 from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.grammar import parse_all
+from tailbound.risk.grammar import parse_saved
 from tailbound.rollout.compiled import JUDGING_SLOTS
 from tailbound.rollout.replay import Replay, replay
 from tailbound.rollout.seeds import Purpose, Seeds
@@ -30,21 +28,21 @@ class Replayed(NamedTuple):
     charts: list[Chart]
     inputs: np.ndarray
     """The policy's, in all the episodes."""
+    task: str
 
 
 def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
-    constraints, totals = parse_all(run.config["constraints"]), run.verdict.totals
-    world = _world(run, constraints, env, env_kwargs)
+    constraints, totals = parse_saved(run.config["constraints"]), run.verdict.totals
+    task = run.policy.origin.held_out or run.policy.origin.task
+    world = world_for(run.policy, task, source_for(task, env, env_kwargs), constraints, None)
     unmet = {check.constraint for check in run.verdict.checks if check.status != "met"}
     typical, worst = choose(totals, sorted(constraints, key=lambda c: str(c) not in unmet))
     affordable = (COMPILED_STEPS if world.source.compiled else HOST_STEPS) // world.horizon
     indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, affordable))]))
-    slots = (
-        JUDGING_SLOTS
-        if world.source.compiled
-        else world.slots_to_judge(run.config["plan"]["slots"])
+    seeds = Seeds(run.config["seed"], Purpose.VERDICT)
+    replays = replay(
+        world, run.policy, seeds, indices, JUDGING_SLOTS, run.policy.origin.scrambled_seeds
     )
-    replays = replay(world, run.policy, Seeds(run.config["seed"], Purpose.VERDICT), indices, slots)
     charts = []
     for title, index in (("A typical episode", typical), ("The worst episode", worst)):
         episode = replays[indices.index(index)]
@@ -56,7 +54,9 @@ def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replay
             caption += f" It went otherwise in the verdict: {judged}."
         charts.append(Chart(title, caption, _drawn(world, episode, constraints)))
     _share_scales(*(chart.figure for chart in charts))
-    return Replayed(charts, np.concatenate([episode.inputs for episode in replays]))
+    return Replayed(
+        charts, np.concatenate([episode.inputs for episode in replays]), task_in_words(world, task)
+    )
 
 
 def choose(totals: Mapping[str, np.ndarray], constraints: Sequence[Constraint]) -> tuple[int, int]:
@@ -66,20 +66,6 @@ def choose(totals: Mapping[str, np.ndarray], constraints: Sequence[Constraint]) 
     distances = (abs(columns - np.median(columns, axis=1, keepdims=True)) / spreads).sum(axis=0)
     losses = [c.sign * totals[c.total.name] for c in constraints]
     return int(distances.argmin()), int(np.lexsort([-totals["return"], *losses[::-1]])[-1])
-
-
-def _world(
-    run: Run, constraints: Sequence[Constraint], env: Any, kwargs: Mapping[str, Any] | None
-) -> World:
-    """That of the verdict."""
-    config, origin = run.config, run.policy.origin
-    if config.get("eval_env"):
-        held_out = {"env": config["eval_env"], "env_kwargs": dumps(config["eval_env_kwargs"])}
-        origin = replace(origin, own_env=config["own_env"], **held_out)
-    if kwargs is not None and set(kwargs) == {"render_mode"}:
-        kwargs = {**config["eval_env_kwargs" if config.get("eval_env") else "env_kwargs"], **kwargs}
-    horizon = config.get("asked", {}).get("horizon") if config.get("eval_env") else origin.horizon
-    return world_for(run.policy, source_for(origin, env, kwargs), constraints, horizon)
 
 
 def _in_words(totals: Mapping[str, float]) -> str:

@@ -10,7 +10,7 @@ from tailbound.reports import curves, episodes, response, stress_charts, totals
 from tailbound.reports.page import Figure, Page, Section, Statement, Table, sentence
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import PLAIN_RISK
-from tailbound.risk.grammar import parse, parse_all
+from tailbound.risk.grammar import parse, parse_saved
 from tailbound.runs.config import flattened
 from tailbound.runs.saved import CONFIG, Run, load_config, load_metrics, load_run
 from tailbound.sweeps.cell import as_text
@@ -25,7 +25,7 @@ FOOTNOTE = (
 
 
 def page(result: Result, env: Any, env_kwargs: Mapping[str, Any] | None) -> Page:
-    constraints, subtitle = parse_all(result.constraints), f"{result.method}, seed {result.seed}"
+    constraints, subtitle = parse_saved(result.constraints), f"{result.method}, seed {result.seed}"
     charts = curves.of_run(load_metrics(result.path), constraints)
     training = [Section("Training", charts=charts, subject="training")] if charts else []
     settings = [_settings(load_config(result.path))] if (result.path / CONFIG).exists() else []
@@ -106,12 +106,12 @@ def _episodes(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> tuple
         )
         return Section("Episodes", text), None
     try:
-        charts, visited = episodes.replayed(run, env, env_kwargs)
+        charts, visited, task = episodes.replayed(run, env, env_kwargs)
     except (InputError, OSError) as error:
         if asked:
             raise
         return Section("Episodes", f"They could not be played again here. {error}"), None
-    return Section("Episodes", charts=charts), visited
+    return Section("Episodes", f"Played again on {task}.", charts=charts), visited
 
 
 def _settings(config: Mapping[str, Any]) -> Section:

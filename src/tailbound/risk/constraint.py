@@ -1,7 +1,7 @@
 """A limit on the distribution of one total."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from types import ModuleType
 from typing import Any, Literal
@@ -37,6 +37,8 @@ class Constraint:
     """As written: a probability for `prob`, and otherwise in units of the total."""
     sign: Literal[1, -1] = 1
     """1 where a high total is bad, -1 where a low one is. A loss is sign × total."""
+    bare_level: bool = field(default=False, compare=False)
+    """A quantile on the good side that a saved run names by its level, as its columns do."""
 
     @property
     def level(self) -> float:
@@ -114,6 +116,9 @@ class Constraint:
                 return f"cpw({name}, {number(beta)})"
             case Worst():
                 return f"{'max' if self.sign > 0 else 'min'}({name})"
+            case Quantile(level) if self.allowed > 0.5 and not self.bare_level:
+                best = level if self.sign > 0 else complement(level)
+                return f"quantile({name}, best={percent(best)})"
             case Quantile(level):
                 return f"quantile({name}, {number(level)})"
             case Chance() if self.total.kind == "any":

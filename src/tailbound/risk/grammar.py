@@ -2,20 +2,22 @@
 
 constraint = measure "(" total [ "," parameter ] ")" ( "<=" | ">=" ) number
            | "prob" "(" ( total ( ">" | "<" ) number | signal ) ")" ( "<=" | "<" ) number
-total      = "cost" | "return" | ( "sum" | "peak" | "lowest" | "last" ) "(" signal ")"
+total      = "cost" | "return" | "sum" "(" signal ")"
+           | ( "peak" | "lowest" | "last" ) "(" signal [ "," "missing" "=" number ] ")"
 signal     = name { "." name | "[" digits "]" }
 """
 
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 from tailbound.errors import InputError, did_you_mean
 from tailbound.limits import CONSTRAINTS, require_at_most
 from tailbound.risk import measures
 from tailbound.risk.constraint import Constraint, complement
-from tailbound.risk.totals import SUMMED_UNASKED, Kind, Total
+from tailbound.risk.totals import LEVELS, SUMMED_UNASKED, Kind, Total
 from tailbound.text import number, percent
 
 EXAMPLES = {
@@ -34,6 +36,7 @@ LARGEST = 1e30  # training runs in float32
 NAME = r"[^\W\d]\w*"
 SIGNAL = rf"{NAME}(?:\s*\.\s*\w+|\s*\[\s*[0-9]+\s*\])*"
 NUMBER = r"([-+−]?)\s*([0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([-+]?[0-9]+))?\s*(%?)"
+END = r"(worst|best)\s*="
 AT_MOST, AT_LEAST = r"<\s*=|≤", r">\s*=|≥"
 
 
@@ -48,7 +51,23 @@ def parse_all(texts: str | Sequence[str]) -> tuple[Constraint, ...]:
     require_at_most(
         CONSTRAINTS, len(items), "constraints", "Combine signals, or keep the main ones."
     )
-    return tuple(dict.fromkeys(parse(str(item)) for item in items))
+    return tuple(dict.fromkeys(_spelt_out(parse(str(item))) for item in items))
+
+
+def parse_saved(texts: Sequence[str]) -> tuple[Constraint, ...]:
+    """The constraints of a saved run, whose meaning is settled however they are spelt."""
+    return tuple(map(parse, texts))
+
+
+def _spelt_out(constraint: Constraint) -> Constraint:
+    if not constraint.bare_level:
+        return constraint
+    share = percent(complement(constraint.allowed))
+    spelt = f"quantile({constraint.total.name}, {{}}={share}){str(constraint).rpartition(')')[2]}"
+    raise InputError(
+        f"{constraint} would mean that {constraint.in_words()}. To limit the worst {share} of "
+        f"episodes, write {spelt.format('worst')}. If you do mean it, write {spelt.format('best')}."
+    )
 
 
 def parse(text: str) -> Constraint:
@@ -103,14 +122,20 @@ class _Reader:
 
 def _limit_on_total(reader: _Reader, name: str) -> Constraint:
     total = _total(reader)
-    measure = _measure(reader, name, total)
+    end = reader.take(rf",\s*{END}") if name == "quantile" else None
+    measure = _quantile(reader) if end else _measure(reader, name, total)
     reader.need(r"\)", "expected ')'")
     at_most = reader.take(AT_MOST) is not None
     if not at_most:
         reader.need(AT_LEAST, "expected '<=' or '>='")
     if name == ("min" if at_most else "max"):
         reader.fail(f"{name} would limit only the best episode; write max(…) <= or min(…) >=")
-    return Constraint(total, measure, reader.number(), 1 if at_most else -1)
+    if isinstance(measure, measures.Quantile) and end and (end[1].lower() == "worst") == at_most:
+        measure = measures.Quantile(complement(measure.level))
+    constraint = Constraint(total, measure, reader.number(), 1 if at_most else -1)
+    return replace(
+        constraint, bare_level=name == "quantile" and not end and constraint.allowed > 0.5
+    )
 
 
 def _chance(reader: _Reader) -> Constraint:
@@ -134,8 +159,14 @@ def _total(reader: _Reader) -> Total:
         if opening[1].lower() not in KINDS:
             reader.fail(f"a total is made by {', '.join(KINDS)}, not by {opening[1]!r}")
         signal = reader.need(SIGNAL, "expected the name of a signal")[0].replace(" ", "")
+        kind, missing = KINDS[opening[1].lower()], None
+        if kind in LEVELS and reader.take(","):
+            reader.need(
+                r"missing\s*=", "expected missing=N, the total of an episode with no reading"
+            )
+            missing = reader.number()
         reader.need(r"\)", "expected ')'")
-        return Total(signal, KINDS[opening[1].lower()])
+        return Total(signal, kind, missing)
     signal = reader.need(SIGNAL, "expected cost, return or a total such as sum(fuel)")[0]
     if signal not in SUMMED_UNASKED:
         ways = ", ".join(f"{kind}({signal})" for kind in KINDS)
@@ -152,11 +183,9 @@ def _measure(reader: _Reader, name: str, total: Total) -> measures.Measure:
     reader.need(",", f"expected ',' and the parameter of {name}")
     if name == "cvar":
         return _share(reader, total)
-    value = reader.number()
     if name == "quantile":
-        if not 0 < complement(value) < 1:
-            reader.fail("a quantile's level is between 0 and 1; for the extremes use max or min")
-        return measures.Quantile(value)
+        return _quantile(reader)
+    value = reader.number()
     if name == "cpw":
         if not 0.3 <= value <= 1:
             reader.fail("the parameter of cpw is from 0.3 to 1")
@@ -164,8 +193,15 @@ def _measure(reader: _Reader, name: str, total: Total) -> measures.Measure:
     return measures.Wang(value)
 
 
+def _quantile(reader: _Reader) -> measures.Quantile:
+    level = reader.number()
+    if not 0 < complement(level) < 1:
+        reader.fail("a quantile's level is between 0 and 1; for the extremes use max or min")
+    return measures.Quantile(level)
+
+
 def _share(reader: _Reader, total: Total) -> measures.Measure:
-    if end := reader.take(r"(worst|best)\s*="):
+    if end := reader.take(END):
         share = reader.number()
         if not (share <= 1 and complement(share) < 1):
             reader.fail("a share is above 0 and at most 1, such as 0.1 or 10%")

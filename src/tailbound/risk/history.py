@@ -1,11 +1,17 @@
 """What was seen of a total before a test, which keeps the test from being too hopeful."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailbound.risk.measures import Floats
+
+UNLIKE = 0.001
+RARE, FAR_OUT = 3, 2
+"""A disaster comes at most that often in a group, and is that many times as far out as the rest."""
 
 
 @dataclass(frozen=True)
@@ -45,3 +51,24 @@ class History:
     def never_negative(self, sign: int) -> bool:
         """Whether sign × signal has never been below zero."""
         return self.lowest_step >= 0 if sign > 0 else self.highest_step <= 0
+
+
+def telling(groups: Sequence[Floats], own: Floats) -> Floats:
+    """A policy's own totals, and those of other policies, a group each, that could be its own."""
+    kept = [g[~(_habits(g, own) | _habits(-g, -own))] for g in groups]
+    return np.concatenate([own, *kept])
+
+
+def _habits(group: Floats, own: Floats) -> NDArray[np.bool]:
+    """The high totals that are a habit of the group's policy, and plainly not of this one.
+
+    Were the two alike, k of the group's g would all be above the own m with the chance
+    C(g, k) / C(g + m, k) (Fisher's exact test). A total that stands far out even among those k is
+    no habit but a rare disaster, which a verdict's sample could miss, and so it still counts.
+    """
+    excess = group - np.max(own, initial=-math.inf)
+    above, size = np.sort(excess[excess > 0]), len(group)
+    picks = np.arange(len(above))
+    if len(above) <= RARE or np.prod((size - picks) / (size + len(own) - picks)) > UNLIKE:
+        return np.zeros(size, bool)
+    return (excess > 0) & (excess <= FAR_OUT * above[-RARE - 1])

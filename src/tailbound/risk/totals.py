@@ -4,13 +4,21 @@ The arithmetic takes its array library as `xp`, so that a policy (JAX, float32) 
 (NumPy, float64) add up by the same rule.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from tailbound.errors import InputError
+from tailbound.text import number
+
 Kind = Literal["sum", "peak", "lowest", "last", "any"]
 SUMMED_UNASKED = ("cost", "return")
+LEVELS = ("peak", "lowest", "last")
+"""The kinds that pick one reading, and so have no value in an episode that gave none."""
 
 
 @dataclass(frozen=True)
@@ -19,11 +27,25 @@ class Total:
 
     signal: str
     kind: Kind = "sum"
+    missing: float | None = None
+    """What a level counts as in an episode that never reports its signal."""
 
     @property
     def name(self) -> str:
         bare = self.kind == ("sum" if self.signal in SUMMED_UNASKED else "any")
-        return self.signal if bare else f"{self.kind}({self.signal})"
+        missing = "" if self.missing is None else f", missing={number(self.missing)}"
+        return self.signal if bare else f"{self.kind}({self.signal}{missing})"
+
+    @property
+    def needs_a_reading(self) -> bool:
+        return self.kind in LEVELS and self.missing is None
+
+    def without_a_reading(self) -> InputError:
+        return InputError(
+            f"An episode can end without reporting {self.signal!r}, and then it has no "
+            f"{self.name}. Say what such an episode counts as, with your own number for N: "
+            f"{self.kind}({self.signal}, missing=N)."
+        )
 
 
 RETURN = Total("return")
@@ -58,12 +80,32 @@ def record(xp: ModuleType, totals: Sequence[Total], ledger: Ledger, signals: Any
         _combine(xp, total.kind, ledger.totals[..., i], ledger.seen[..., i] > 0, values[..., i])
         for i, total in enumerate(totals)
     ]
-    omitted = xp.isnan(values)
+    omitted, kept = xp.isnan(values), ledger.totals
+    if any(total.missing for total in totals):
+        missing = np.array([total.missing or 0.0 for total in totals], kept.dtype)
+        kept = xp.where(ledger.seen > 0, kept, missing)
     return Ledger(
         steps=ledger.steps + 1,
-        totals=xp.where(omitted, ledger.totals, xp.stack(updated, axis=-1)),
+        totals=xp.where(omitted, kept, xp.stack(updated, axis=-1)),
         seen=xp.where(omitted, ledger.seen, 1.0),
     )
+
+
+def total_of(total: Total, readings: Sequence[float]) -> float:
+    """What `record` comes to after a whole episode, and many times quicker."""
+    if not readings:
+        return total.missing or 0.0
+    match total.kind:
+        case "sum":
+            return math.fsum(readings)
+        case "peak":
+            return max(readings)
+        case "lowest":
+            return min(readings)
+        case "last":
+            return readings[-1]
+        case "any":
+            return float(any(readings))
 
 
 def _combine(xp: ModuleType, kind: Kind, total: Any, seen: Any, value: Any) -> Any:

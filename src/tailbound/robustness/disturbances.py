@@ -12,7 +12,7 @@ import numpy as np
 from tailbound.envs.source import Source, resolve
 from tailbound.envs.world import World
 from tailbound.errors import InputError, did_you_mean
-from tailbound.judge.evaluate import examine_like
+from tailbound.judge.tasks import examine_like, limiting
 from tailbound.limits import LEVELS, require_at_most
 from tailbound.policy.policy import Policy
 from tailbound.robustness import physics
@@ -34,6 +34,8 @@ class Case(NamedTuple):
     level: float
     agent: Any
     world: World
+    disturbed: bool
+    """In a way that the world's name and arguments do not show."""
 
 
 def meaning_of(perturb: str) -> str:
@@ -61,9 +63,12 @@ def cases(agent: Any, world: World, perturb: str, levels: Sequence[float] | None
     else:
         sources = _with_argument(source, perturb.removeprefix(ARGUMENT), levels)
     cut = world.recipe.horizon if world.recipe.horizon != source.horizon else None
+    worlds = {level: examine_like(world, s, world.totals, cut) for level, s in sources.items()}
     return [
-        Case(level, agent, examine_like(world, changed, world.totals, cut))
-        for level, changed in sources.items()
+        Case(
+            level, agent, limiting(changed, world.recipe.limited), perturb == "mass" and level != 1
+        )
+        for level, changed in worlds.items()
     ]
 
 
@@ -85,7 +90,7 @@ def _of_senses(agent: Any, world: World, kind: Kind, levels: Sequence[float] | N
         misled = (NoisyAgent(agent, space, level) for level in levels)
     else:
         raise InputError(f"{kind} needs the policy's gradients. Give the run that trained it.")
-    return [Case(level, each, world) for level, each in zip(levels, misled, strict=True)]
+    return [Case(level, each, world, level > 0) for level, each in zip(levels, misled, strict=True)]
 
 
 def _usual_sizes(policy: Policy, mask: np.ndarray) -> list[float]:

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from tailbound.judge.evaluate import open_player, verdict_on
+from tailbound.judge.tasks import origin_of
 from tailbound.judge.verdict import Verdict, worst_status
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.grammar import parse
 from tailbound.robustness.disturbances import Case, meaning_of
-from tailbound.rollout.agents import play_agent
 from tailbound.rollout.seeds import Seeds
 from tailbound.runs.files import FORMAT, damaged, require_known_format, write_json
 from tailbound.text import Say, aligned, figure, number
@@ -82,6 +82,8 @@ class Stress:
 
     def __str__(self) -> str:
         lines = aligned(self.table(), left=[-1])
+        reasons = (check.reason for at in self.levels for check in at.checks if check.reason)
+        lines += dict.fromkeys(reasons)
         lines.append(f"levels are the {meaning_of(self.perturb)}; {self.episodes:,} episodes each")
         if self.value_range is not None:
             lines.append(
@@ -101,21 +103,17 @@ def judged(
     say: Say,
 ) -> Iterator[Level]:
     """Every level gets the same seeds, so that the curve shows the disturbance and not luck."""
-
-    def level(case: Case, played: Any) -> Level:
-        verdict = verdict_on(agent, case.world, constraints, played, seeds.seed)
-        say(f"at {number(case.level)}: {verdict.status}, return {figure(verdict.mean_return)}")
-        return Level.of(case.level, verdict)
-
-    if not isinstance(agent, Policy):
-        for case in cases:
-            yield level(case, play_agent(case.world, case.agent, episodes, seeds, say))
-        return
+    origin, ours = origin_of(agent), isinstance(agent, Policy)
     for _, alike in groupby(cases, lambda case: id(case.world)):
         together = list(alike)
-        with open_player(together[0].world, episodes, workers, say) as player:
+        with open_player(together[0].world, episodes, workers, say, ours) as player:
             for case in together:
-                yield level(case, player.play(case.agent, episodes, seeds))
+                verdict = verdict_on(
+                    player, case.agent, origin, constraints, episodes, seeds, say, case.disturbed
+                )
+                outcome = f"{verdict.status}, return {figure(verdict.mean_return)}"
+                say(f"at {number(case.level)}: {outcome}")
+                yield Level.of(case.level, verdict)
 
 
 def save(run: Path, stress: Stress) -> None:

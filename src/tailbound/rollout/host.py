@@ -1,25 +1,21 @@
-"""Rollouts in Gymnasium environments, stepped from Python around a compiled policy."""
+"""Rollouts to learn from in Gymnasium environments, around a compiled policy."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
 from tailbound.envs.host.fleet import Fleet
 from tailbound.envs.world import World
 from tailbound.hardware.devices import near_python
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import Ledger, open_ledger, record
+from tailbound.rollout.actor import resume
 from tailbound.rollout.faults import NO_FAULT
-from tailbound.rollout.seeds import Seeds, noise_seed
-from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
-from tailbound.rollout.tally import Tally
-from tailbound.text import Say
+from tailbound.rollout.seeds import noise_seed
+from tailbound.rollout.segment import Harvest, Segment, staggered_cuts
 
 
 class Batch:
@@ -37,7 +33,6 @@ class Batch:
         )
         self.lowest, self.highest = np.zeros((2, len(world.signals)))
         self.omitted = np.zeros(len(world.signals), bool)
-        self.steps = 0
 
     def reset(self, slots: list[int], seeds: Sequence[int]) -> None:
         if slots:
@@ -71,7 +66,6 @@ class Batch:
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(reported))
         self.highest = np.fmax(self.highest, np.fmax.reduce(reported))
         self.omitted = self.omitted | np.isnan(reported).any(axis=0)
-        self.steps += len(reported)
         return decision, np.nansum(self.signals[..., 0], axis=1), ended
 
 
@@ -112,49 +106,4 @@ class Collector:
         self._batch.reset(slots, list(islice(self._seeds, len(slots))))
 
 
-class Player:
-    """Plays whole episodes. Each has its own seeds, so the number of slots changes nothing."""
-
-    def __init__(self, world: World, fleet: Fleet, say: Say) -> None:
-        self.world, self._fleet, self._say = world, fleet, say
-
-    def prepare(self, policy: Policy) -> None:
-        """It acts by the same compiled function as training, so nothing is left to compile."""
-
-    def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Played:
-        policy, count = near_python(policy), self.world.slots_to_judge(self._fleet.size)
-        batch = Batch(self.world, policy, self._fleet, count)
-        waiting = enumerate(islice(seeds.resets(), episodes))
-        totals = np.zeros((episodes, len(self.world.totals)))
-        noise = np.zeros((count, policy.distribution.size), np.float32)
-        playing: dict[int, tuple[int, np.random.Generator]] = {}
-
-        def fill(slots: Sequence[int]) -> None:
-            # Every episode that starts is played to its end, so short ones are not favoured.
-            starts = dict(zip(slots, waiting, strict=False))
-            batch.reset(list(starts), [seed for _, seed in starts.values()])
-            for slot, (index, seed) in starts.items():
-                playing[slot] = index, np.random.default_rng(noise_seed(seed))
-
-        fill(range(count))
-        draws, tally = (policy.repeat, noise.shape[1]), Tally(episodes, self._say)
-        while playing:
-            for slot, (_, rng) in playing.items():
-                # `Episode` draws at every step, and uses the draw of the first of each repeat.
-                noise[slot] = rng.standard_normal(draws, np.float32)[0]
-            ended = np.flatnonzero(batch.advance(policy, noise, list(playing))[2]).tolist()
-            for slot in ended:
-                totals[playing.pop(slot)[0]] = batch.ledger.totals[slot]
-            fill(ended)
-            tally.add(len(ended))
-        return Played(totals, batch.lowest, batch.highest, batch.steps)
-
-
-@jax.jit
-@partial(jax.vmap, in_axes=(None, 0, 0, 0, 0, 0))
-def _decide(
-    policy: Policy, carry: Carry, signals: Array, fresh: Array, observation: Array, noise: Array
-) -> tuple[Decision, Carry]:
-    carry, _ = jax.lax.scan(lambda carry, step: (policy.track(carry, step), None), carry, signals)
-    carry = jax.tree.map(partial(jnp.where, fresh), policy.start(), carry)
-    return policy.decide(carry, observation, noise)
+_decide = jax.jit(jax.vmap(resume, in_axes=(None, 0, 0, 0, 0, 0)))

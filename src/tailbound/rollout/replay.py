@@ -11,13 +11,13 @@ from jaxtyping import Float, PRNGKeyArray
 
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.host.env import HostEnv
-from tailbound.envs.host.fleet import Fleet
 from tailbound.envs.host.group import Group
 from tailbound.envs.world import World
 from tailbound.policy.policy import Policy
 from tailbound.risk.totals import open_ledger, record
-from tailbound.rollout import compiled, host
-from tailbound.rollout.seeds import Seeds, as_numbers, noise_seed
+from tailbound.rollout import compiled
+from tailbound.rollout.actor import Actor
+from tailbound.rollout.seeds import Seeds, as_numbers
 
 FRAMES = 6
 MOST_NUMBERS = 2**28
@@ -35,14 +35,19 @@ class Replay(NamedTuple):
 
 
 def replay(
-    world: World, policy: Policy, seeds: Seeds, indices: Sequence[int], slots: int = 1
+    world: World,
+    policy: Policy,
+    seeds: Seeds,
+    indices: Sequence[int],
+    slots: int = 1,
+    scrambled: bool = True,
 ) -> list[Replay]:
-    """Give the verdict's `slots`: another batch would round otherwise, and an episode drift off."""
+    """Give a compiled verdict's `slots`: another batch would round otherwise, and drift off."""
     if env := world.source.compiled:
         return list(_compiled(env, world, policy, seeds, indices, slots))
+    resets = seeds.resets if scrambled else seeds.numbers
     with closing(Group(world.recipe)) as group:
-        batch = host.Batch(world, policy, Fleet(slots, group), slots)
-        return [_on_host(batch, group, policy, next(seeds.resets(index))) for index in indices]
+        return [_on_host(world, group, policy, next(resets(index))) for index in indices]
 
 
 def _compiled(
@@ -84,21 +89,19 @@ def _joined(*parts: Any) -> np.ndarray:
     return np.concatenate(parts, axis=1)
 
 
-def _on_host(batch: host.Batch, group: Group, policy: Policy, seed: int) -> Replay:
-    """In the first slot, with the draws of `host.Player`."""
-    rng, width = np.random.default_rng(noise_seed(seed)), policy.distribution.size
-    noise, ended, inputs, held = np.zeros((len(batch.signals), width), np.float32), [False], [], []
-    batch.reset([0], [seed])
-    film = _Film(group.envs[0])
+def _on_host(world: World, group: Group, policy: Policy, seed: int) -> Replay:
+    actor, ended, inputs, held = Actor(policy, world.signals, 1), [False], [], []
+    actor.begin(0, seed, group.reset([0], [seed])[0][0])
+    film = _Film(group.env(0))
     while not ended[0]:
         film.shoot(last=False)
-        noise[0] = rng.standard_normal((policy.repeat, width), np.float32)[0]
-        decision, _, ended = batch.advance(policy, noise, [0])
-        inputs.append(decision.inputs[0].copy())
-        held.append(batch.signals[0].copy())
+        observations, signals, ended = group.step([0], actor.act([0]), policy.repeat)
+        inputs.append(actor.inputs(0))
+        actor.observe([0], observations, signals)
+        held.append(signals[0])
     film.shoot(last=True)
-    signals = np.concatenate(held)[: group.envs[0].steps]
-    return Replay(np.array(inputs), _so_far(batch.world, signals), frames=film.frames())
+    signals = np.concatenate(held)[: group.env(0).steps]
+    return Replay(np.array(inputs), _so_far(world, signals), frames=film.frames())
 
 
 class _Film:
@@ -115,7 +118,7 @@ class _Film:
             self._gap *= 2
             self._pictures = {k: v for k, v in self._pictures.items() if k % self._gap == 0}
         if last or env.steps % self._gap == 0:
-            self._pictures[env.steps] = np.array(env.env.render())
+            self._pictures[env.steps] = np.array(env.render())
 
     def frames(self) -> list[tuple[int, np.ndarray]]:
         pictures = list(self._pictures.items())

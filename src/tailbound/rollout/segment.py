@@ -1,12 +1,14 @@
 """What rollouts hand to learners and to judges."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpy.typing import NDArray
 
-from tailbound.risk.history import History
+from tailbound.envs.host.scripts import Script
+from tailbound.risk.history import History, telling
 from tailbound.risk.totals import Ledger, Total, signals_of
 
 
@@ -50,15 +52,28 @@ class Played(NamedTuple):
     lowest: Float[np.ndarray, " signals"]
     highest: Float[np.ndarray, " signals"]
     steps: int = 0
-    """How many it took, where that is counted: in batches of Gymnasium environments."""
+    """How many it took, where that is counted: in Gymnasium environments, as are the rest."""
+    marks: Any = None
+    """For each episode, one number that stands for its observations."""
+    scripts: Sequence[Script] = ()
+    """Of some of the episodes."""
 
     def histories(self, totals: tuple[Total, ...]) -> dict[Total, History]:
-        steps = np.stack([self.lowest, self.highest])
-        names = signals_of(totals)
-        return {
-            total: History.of(steps[:, names.index(total.signal)], self.totals[:, column])
-            for column, total in enumerate(totals)
-        }
+        return histories_beside(self, (), totals)
+
+
+def histories_beside(
+    own: Played, others: Sequence[Played], totals: tuple[Total, ...]
+) -> dict[Total, History]:
+    """What is known of one policy, with what the episodes of others can tell of it."""
+    lowest = np.min([played.lowest for played in (own, *others)], axis=0)
+    highest = np.max([played.highest for played in (own, *others)], axis=0)
+    names, found = signals_of(totals), {}
+    for column, total in enumerate(totals):
+        steps = np.array([lowest, highest])[:, names.index(total.signal)]
+        groups = [played.totals[:, column] for played in others]
+        found[total] = History.of(steps, telling(groups, own.totals[:, column]))
+    return found
 
 
 def staggered_cuts(slots: int, horizon: int) -> NDArray[np.int32]:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from tailbound.algos.method import UNKNOWN_CODE
+from tailbound.risk.grammar import parse_saved
 
 ALWAYS_COMPARED = (
     "env",
@@ -34,6 +35,8 @@ def differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
         for name, value in new.items()
         if asked.get(name) != wanted["asked"].get(name)
     }
+    if parse_saved(saved["constraints"]) == parse_saved(wanted["constraints"]):
+        del pairs["constraints"]  # one constraint can have been saved in another spelling
     return [
         f"its {name} is {json.dumps(was)}, not {json.dumps(now)}"
         for name, (was, now) in pairs.items()

@@ -9,7 +9,9 @@ from tailbound.envs.world import World
 from tailbound.risk.history import History
 from tailbound.risk.totals import Total
 from tailbound.rollout.faults import require_no_fault
-from tailbound.rollout.segment import Harvest, Played
+from tailbound.rollout.segment import Harvest, Played, histories_beside
+
+STAGES = 8
 
 
 class Experience(NamedTuple):
@@ -46,7 +48,11 @@ class Experience(NamedTuple):
     def latest(self, episodes: int) -> NDArray[np.float64]:
         return self.buffer[max(0, len(self.buffer) - min(episodes, int(self.seen))) :]
 
-    def histories(self, world: World) -> dict[Total, History]:
-        return Played(self.latest(len(self.buffer)), self.lowest, self.highest).histories(
-            world.totals
-        )
+    def stages(self) -> list[Played]:
+        """The latest episodes in parts, each of which was played by about one policy."""
+        parts = np.array_split(self.latest(len(self.buffer)), STAGES)
+        return [Played(part, self.lowest, self.highest) for part in parts]
+
+    def histories(self, world: World, own: NDArray[np.float64]) -> dict[Total, History]:
+        """Of the policy that has played `own`."""
+        return histories_beside(Played(own, self.lowest, self.highest), self.stages(), world.totals)

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailbound.envs.host.fleet import open_fleet
-from tailbound.judge.evaluate import Player, open_player
+from tailbound.judge.evaluate import open_player
+from tailbound.judge.sampling import Player
 from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import Aims
-from tailbound.rollout import compiled, host
+from tailbound.rollout import compiled
+from tailbound.rollout.players import PolicyPlayer
 from tailbound.runs.aims import aim
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names
 from tailbound.runs.engines import CompiledEngine, HostEngine, require_finite
@@ -62,7 +64,8 @@ def run(
         began -= float(training.seconds)
         if training.rounds < job.plan.rounds:
             engine.prepare(training.state, training.slots, training.aims)
-        player.prepare(job.method.policy(training.state))
+        if isinstance(player, compiled.Player):
+            player.prepare(job.method.policy(training.state))
         with progress.training(int(training.rounds) * job.plan.steps_per_round):
             training = _train(job, engine, training, folder, progress, callback, began)
         snapshots = training.snapshots.with_last(job.method.policy(training.state))
@@ -70,7 +73,9 @@ def run(
         if job.held_out:
             stack.close()
             player = stack.enter_context(
-                open_player(job.held_out, job.plan.episodes, workers, say, job.plan.slots)
+                open_player(
+                    job.held_out, job.plan.episodes, workers, say, most_slots=job.plan.slots
+                )
             )
         policy, verdict = put_to_test(job, choice, training.experience, player, say)
     verdict = replace(verdict, notes=(*verdict.notes, *notes_of(job, training.state, policy)))
@@ -86,7 +91,7 @@ def _opened(job: Job, workers: int | None, progress: Progress) -> Iterator[tuple
         return
     with open_fleet(world, job.plan.slots, job.plan.steps, workers, progress.announce) as fleet:
         progress.foretell(fleet.processes)
-        yield HostEngine(job, fleet), host.Player(world, fleet, progress.announce)
+        yield HostEngine(job, fleet), PolicyPlayer(world, fleet, progress.announce)
 
 
 def _start(job: Job, engine: Engine) -> Training:
@@ -182,7 +187,7 @@ def _excess(job: Job, totals: np.ndarray, aims: Aims) -> float:
 def _aims(job: Job, experience: Experience, progress: float) -> Aims:
     fresh = max(int(FRESH_SHARE * experience.seen), FEWEST_EPISODES)
     latest = experience.latest(min(job.plan.episodes, fresh))
-    histories = experience.histories(job.world)
+    histories = experience.histories(job.world, latest)
     constraints, episodes = job.problem.constraints, job.plan.episodes
     pairs = [
         aim(

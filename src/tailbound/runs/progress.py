@@ -10,6 +10,7 @@ from datetime import timedelta
 import rich.progress
 from rich.console import Console
 
+from tailbound.judge.sampling import learns
 from tailbound.risk.constraint import Constraint
 from tailbound.runs.job import Job
 from tailbound.text import figure
@@ -53,9 +54,12 @@ class Progress:
             f"{job.method.name}: {plan.steps:,} steps, then {plan.episodes:,} episodes to judge."
         )
         world = job.world
-        if job.asked.get("num_envs") != 1 and world.slots_to_judge(2) == 1:
+        side_by_side = job.asked.get("num_envs") != 1 and not world.source.compiled
+        if side_by_side and not world.copies.kind.judged_side_by_side:
             use = "using" if plan.slots == 1 else "judging on"
             self.announce(f"{use} one copy, as {world.source.name} {world.copies.kind.value}.")
+        if wrapper := learns(world):
+            announce(f"warning: {wrapper}. With it, no limit can be met.", quiet=False)
         if not world.bounded:
             self.announce("no time limit was seen; if episodes can go on for ever, give a horizon.")
         if out is not None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from tailbound.algos.method import Method
 from tailbound.envs.source import Source, resolve
 from tailbound.envs.world import World, examine
-from tailbound.judge.evaluate import examine_like
+from tailbound.judge.tasks import examine_like
 from tailbound.limits import require_sizes
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
@@ -58,13 +58,15 @@ class Request:
     def stage(self, source: Source, constraints: Sequence[Constraint]) -> Stage:
         totals, horizon = totals_of(constraints), self._sizes.horizon
         parent, held_out = None if self.init is None else _parent(self.init), None
+        limited = [constraint.total for constraint in constraints]
         if parent is not None and self.action_bounds is None:
-            world = examine_like(parent.policy.interface, source, totals, horizon)
+            world = examine_like(parent.policy.interface, source, totals, horizon, limited)
         else:
-            world = examine(source, totals, horizon, self.action_bounds)
+            world = examine(source, totals, horizon, self.action_bounds, limited)
         if self.eval_env is not None or self.eval_env_kwargs is not None:
             other = self.env if self.eval_env is None else self.eval_env
-            held_out = examine_like(world, resolve(other, self.eval_env_kwargs), totals, horizon)
+            other = resolve(other, self.eval_env_kwargs)
+            held_out = examine_like(world, other, totals, horizon, limited)
         return Stage(world, held_out, parent)
 
     def job_on(self, stage: Stage, constraints: tuple[Constraint, ...]) -> Job:

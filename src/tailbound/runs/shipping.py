@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from operator import or_
 
 from tailbound.judge.choose import Choice, candidates, choose
-from tailbound.judge.evaluate import Player
+from tailbound.judge.record import with_record
+from tailbound.judge.sampling import Player, fair_verdict
 from tailbound.judge.verdict import Verdict, judge
-from tailbound.policy.origin import Origin
+from tailbound.policy.origin import Histories, Origin, Task
 from tailbound.policy.policy import Policy
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.rollout.segment import Played
@@ -27,7 +30,7 @@ def pick(
         list(_validated(job, policies, player)),
         job.problem.constraints,
         world.totals,
-        experience.histories(world),
+        experience.stages(),
         plan.episodes,
     )
 
@@ -54,18 +57,27 @@ def put_to_test(
     world, episodes = job.world, job.plan.episodes
     where = f" of {job.held_out.source.name}" if job.held_out else ""
     say(f"judging on {episodes:,} fresh episodes{where}")
-    played = player.play(choice.policy, episodes, Seeds(job.seed, Purpose.VERDICT))
-    verdict = judge(job.constraints, world.totals, played, choice.histories, job.seed)
-    seen = played.histories(world.totals)
-    omitted = zip(world.signals, experience.omitted, strict=True)
-    origin = replace(
-        Origin.of(world, job.constraints),
+    test = partial(judge, job.constraints, world.totals, histories=choice.histories, seed=job.seed)
+    seeds = Seeds(job.seed, Purpose.VERDICT)
+    verdict, judged = fair_verdict(player, choice.policy, episodes, seeds, test, say)
+    task = Task.of(world, _record(job, [choice.validated, *([] if job.held_out else judged)]))
+    if not job.held_out:
+        verdict = with_record(verdict, job.constraints, task.record, same_task=True)
+    notes = (*verdict.notes, *_notes(job, choice, verdict))
+    seen, omitted = dict(_record(job, judged)), zip(world.signals, experience.omitted, strict=True)
+    origin = Origin(
+        task,
+        job.held_out and Task.of(job.held_out, _record(job, judged)),
+        tuple(map(str, job.constraints)),
         optional=tuple(signal for signal, sometimes in omitted if sometimes),
-        histories=tuple((t.name, choice.histories[t] | seen[t]) for t in world.totals),
+        histories=tuple((t.name, choice.histories[t] | seen[t.name]) for t in world.totals),
     )
-    return replace(choice.policy, origin=origin), replace(
-        verdict, notes=_notes(job, choice, verdict)
-    )
+    return replace(choice.policy, origin=origin), replace(verdict, notes=notes)
+
+
+def _record(job: Job, plays: Sequence[Played]) -> Histories:
+    each = [played.histories(job.world.totals) for played in plays]
+    return tuple((t.name, reduce(or_, (seen[t] for seen in each))) for t in job.world.totals)
 
 
 def _notes(job: Job, choice: Choice, verdict: Verdict) -> tuple[str, ...]:

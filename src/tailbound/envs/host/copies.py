@@ -4,8 +4,9 @@ Copies that repeat each other's episodes would make a sample look larger than it
 verdict surer than it should be. Copies that share their state would spoil each other's totals.
 """
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from enum import Enum
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from tailbound.envs.actions import Actions
 from tailbound.envs.host.env import HostEnv, Recipe
 from tailbound.envs.host.insides import Insides, insides_of
-from tailbound.envs.host.trial import random_steps, same, trace
+from tailbound.envs.host.trial import MOST_STEPS, random_steps, same, trace
 
 
 class Kind(Enum):
@@ -26,7 +27,9 @@ class Kind(Enum):
     LOCKSTEP = (
         "has state that `reset(seed=...)` does not set, in which its copies repeat each other"
     )
+    CARRIES = "has episodes that depend on those before them, and not on their seed alone"
     SHARED = "has copies that disturb each other"
+    SINGLE = "can be open only once at a time"
     ONLY = "cannot be copied faithfully"
 
     @property
@@ -50,6 +53,8 @@ class Copies(NamedTuple):
     kind: Kind
     sample: Sample | None = None
     """What all true copies have in common, if they play the same."""
+    remembers: bool = False
+    """It holds something of its earlier episodes, which may come to matter."""
 
 
 def sample_of(env: HostEnv, actions: Actions, seed: int = 0) -> Sample:
@@ -57,9 +62,13 @@ def sample_of(env: HostEnv, actions: Actions, seed: int = 0) -> Sample:
 
 
 def compare_copies(recipe: Recipe, actions: Actions) -> Copies:
-    with closing(HostEnv(recipe)) as one:
-        first, again = sample_of(one, actions), sample_of(one, actions)
-        with closing(HostEnv(recipe)) as other:
+    recipe = recipe._replace(limited=())  # random actions need not earn a total
+    with closing(HostEnv(recipe)) as one, ExitStack() as stack:
+        first = sample_of(one, actions)
+        next((s for _, s in islice(random_steps(one, actions, 2), MOST_STEPS) if s.ended), None)
+        again = sample_of(one, actions)
+        try:
+            other = stack.enter_context(closing(HostEnv(recipe)))
             second = sample_of(other, actions)
             alike = same(first.trace, second.trace)
             if not same(first.trace, again.trace):
@@ -67,8 +76,11 @@ def compare_copies(recipe: Recipe, actions: Actions) -> Copies:
             pairs = zip(random_steps(one, actions, 0), random_steps(other, actions, 1), strict=True)
             if not same(first.trace, trace(mine for mine, _ in pairs)):
                 return Copies(Kind.SHARED)
-            reseeded = sample_of(other, actions, seed=1)
+        except Exception:  # one copy has just played these very steps
+            return Copies(Kind.SINGLE)
+        reseeded = sample_of(other, actions, seed=1)
     if not alike or first.insides.shared_with(reseeded.insides).generators:
         return Copies(Kind.UNSEEDED)
     kind = Kind.FIXED if same(first.trace, reseeded.trace) else Kind.SEEDED
-    return Copies(kind, Sample(first.trace, first.insides.shared_with(second.insides)))
+    sample = Sample(first.trace, first.insides.shared_with(second.insides))
+    return Copies(kind, sample, remembers=first.insides != again.insides)

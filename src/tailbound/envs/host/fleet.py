@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.envs.host.group import Group, Stepped
+from tailbound.envs.host.scripts import Script
 from tailbound.envs.host.trial import same
 from tailbound.envs.host.worker import Worker
 from tailbound.envs.world import World
@@ -31,7 +32,7 @@ class Fleet:
     """Slot i lives in process i modulo their number, of which this one is the first."""
 
     def __init__(self, size: int, group: Group, workers: Sequence[Worker] = ()) -> None:
-        self.size, self._group, self._workers = size, group, workers
+        self.size, self.group, self._workers = size, group, workers
 
     @property
     def processes(self) -> int:
@@ -44,8 +45,22 @@ class Fleet:
     def step(self, slots: Sequence[int], actions: NDArray, repeat: int) -> Stepped:
         return Stepped._make(self._spread("step", slots, actions, repeat))
 
+    def follow(self, scripts: Sequence[Script], *options: Any) -> bool:
+        """`Group.follows` for all of them, of which each process takes one."""
+        return all(self._everywhere("follows", [(script, *options) for script in scripts]))
+
+    def close(self) -> None:
+        """Close every instance. A slot gets a new one when it is next used."""
+        self._everywhere("close", [()] * self.processes)
+
+    def _everywhere(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        busy = list(zip(self._workers, arguments[1:], strict=False))
+        for worker, theirs in busy:
+            worker.ask(method, *theirs)
+        return [getattr(self.group, method)(*arguments[0]), *(w.answer() for w, _ in busy)]
+
     def _spread(self, method: str, slots: Sequence[int], rows: NDArray, *rest: Any) -> Any:
-        here = getattr(self._group, method)
+        here = getattr(self.group, method)
         if not self._workers:
             return here(slots, rows, *rest)
         numbers, processes = np.asarray(slots), self.processes

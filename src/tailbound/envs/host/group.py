@@ -1,13 +1,16 @@
 """Several Gymnasium environments in one process, reset and stepped in batches."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 from numpy.typing import NDArray
 
 from tailbound.envs.host.env import HostEnv, Recipe
+from tailbound.envs.host.insides import reseed_generators
+from tailbound.envs.host.scripts import Script, first_rows, rows_of
 
 
 class Stepped(NamedTuple):
@@ -25,23 +28,49 @@ class Group:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.envs = recipe, dict[int, HostEnv]()
 
+    def env(self, slot: int) -> HostEnv:
+        if slot not in self.envs:
+            self.envs[slot] = HostEnv(self._recipe)
+        return self.envs[slot]
+
+    def renew(self, seed: int | None = None) -> None:
+        """Leave one new instance, in slot 0. A seed also goes to the generators that it holds."""
+        self.close()
+        env = self.env(0)
+        if seed is not None:
+            reseed_generators(env.env, seed)
+
+    def follows(self, script: Script, repeat: int, anew: bool, reseed: bool) -> bool:
+        """Whether the script's seed and actions give its episode again, in slot 0."""
+        if anew:
+            self.renew(script.seed if reseed else None)
+        width = repeat * len(self._recipe.signals)
+        row, ended = first_rows(*self.reset([0], [script.seed]), width), False
+        for action, expected in zip(script.actions, script.rows, strict=False):
+            if ended or row.tobytes() != expected.tobytes():
+                return False
+            try:
+                observations, signals, (ended,) = self.step([0], [action], repeat)
+            except Exception:  # it took this action before, so it is in another state now
+                return False
+            row = rows_of(observations, signals)
+        return ended and row.tobytes() == script.rows[-1].tobytes()
+
     def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> tuple[NDArray[np.float32]]:
         rows = []
         for slot, seed in zip(slots, seeds, strict=True):
-            if slot not in self.envs:
-                self.envs[slot] = HostEnv(self._recipe)
-            env = self.envs[slot]
+            env = self.env(slot)
             rows.append(env.observations.flatten(env.reset(int(seed))))
         return (self._finite(slots, rows),)
 
-    def step(self, slots: Sequence[int], actions: NDArray, repeat: int) -> Stepped:
+    def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
         """Hold each action for `repeat` steps, or until its episode ends."""
         signals = np.full((len(slots), repeat, len(self._recipe.signals)), np.nan)
         rows, ended = [], np.zeros(len(slots), bool)
         for row, slot in enumerate(slots):
             env = self.envs[slot]
             for held in range(repeat):
-                step = env.step(actions[row].copy())
+                step = env.step(copy(actions[row]))
                 signals[row, held] = step.signals
                 if step.ended or held == repeat - 1:
                     rows.append(env.observations.flatten(step.observation))

@@ -9,13 +9,17 @@ import hashlib
 import inspect
 import random
 import sys
+from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import count, islice
 from types import ModuleType
 from typing import Any, NamedTuple, TypeGuard
 
 import gymnasium
 import numpy as np
+
+from tailbound.envs.host.wrappers import layers_of
 
 DEPTH, MOST_ITEMS = 3, 200
 GENERATORS = np.random.Generator | np.random.RandomState | random.Random
@@ -45,20 +49,39 @@ def insides_of(env: Any) -> Insides:
     return found
 
 
+def reseed_generators(env: Any, seed: int) -> None:
+    """Start each generator that the instance holds anew, as `reset(seed=seed)` should have.
+
+    Otherwise new instances would all draw the same, given a constant seed or a copied object.
+    """
+    held = (v for layer in layers_of(env) for _, v in _leaves("", _attributes(layer), DEPTH))
+    for index, generator in enumerate(value for value in held if isinstance(value, GENERATORS)):
+        entropy = int(np.random.SeedSequence([seed, 2, index]).generate_state(1)[0])
+        if isinstance(generator, np.random.Generator):
+            bits = generator.bit_generator
+            bits.state = type(bits)(entropy).state
+        else:
+            generator.seed(entropy)
+
+
 def _namespaces(env: Any) -> Iterator[tuple[str, Any]]:
     """Of each wrapper and the core: the object, its classes, their modules, and any of the
     user's own modules that those import.
     """
-    while env is not None:
-        yield f"{type(env).__name__}()", getattr(env, "__dict__", {})
-        for kind in type(env).__mro__:
+    for layer in layers_of(env):
+        yield f"{type(layer).__name__}()", _attributes(layer)
+        for kind in type(layer).__mro__:
             if _is_foreign(module := sys.modules.get(kind.__module__)):
                 yield kind.__qualname__, dict(vars(kind))
                 used = [value for value in vars(module).values() if _is_users(value)]
                 yield from ((each.__name__, vars(each)) for each in (module, *used))
             elif kind.__module__ == "__main__":
                 yield kind.__name__, dict(vars(kind)) | _globals_used_by(kind)
-        env = getattr(env, "__dict__", {}).get("env")
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = [name for name in getattr(type(value), "__slots__", ()) if not name.startswith("__")]
+    return {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
 
 
 def _globals_used_by(kind: type) -> dict[str, Any]:
@@ -79,7 +102,7 @@ def _is_users(module: Any) -> bool:
 def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, random.SystemRandom):
         return  # it has no state
-    if isinstance(value, int | float | str | np.generic | GENERATORS):
+    if isinstance(value, int | float | str | count | np.generic | GENERATORS):
         yield name, value
     elif isinstance(value, np.ndarray):
         if value.dtype != object:
@@ -90,11 +113,14 @@ def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _parts(value: Any, top: bool) -> list[tuple[Any, Any]]:
-    if isinstance(value, list | tuple):
-        return list(enumerate(value[:MOST_ITEMS]))
+    if isinstance(value, list | tuple | deque):
+        return [("length", len(value)), *enumerate(islice(value, MOST_ITEMS))]
+    if inspect.isfunction(value):
+        with suppress(ValueError):  # a cell may be empty
+            return list(enumerate(cell.cell_contents for cell in value.__closure__ or ()))
     if not isinstance(value, dict):
         opaque = callable(value) or isinstance(value, ModuleType | gymnasium.Space | gymnasium.Env)
-        value = {} if opaque else getattr(value, "__dict__", {})
+        value = {} if opaque else _attributes(value)
     items = islice(value.items(), None if top else MOST_ITEMS)
     return [(k, v) for k, v in items if isinstance(k, str | int) and not str(k).startswith("__")]
 

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from tailbound.envs.actions import Actions
 from tailbound.envs.host.env import HostEnv, HostStep, never_ends
 from tailbound.envs.signals import names_in, never_reported
+from tailbound.errors import InputError, SimulatorError
 
 TRIAL_EPISODES = 10
 ENOUGH_STEPS = 2_000
 MOST_STEPS = 20_000
 TRACE_STEPS = 64
+LARGEST_SEED = 2**31 - 1
 
 
 class Trial(NamedTuple):
@@ -50,6 +52,21 @@ def trace(steps: Iterator[tuple[NDArray[np.float32], HostStep]]) -> NDArray[np.f
 
 def same(first: NDArray[np.float64], second: NDArray[np.float64]) -> bool:
     return np.array_equal(first, second, equal_nan=True)
+
+
+def require_any_seed(env: HostEnv) -> None:
+    for seed in (0, LARGEST_SEED):
+        try:
+            env.reset(seed)
+        except (InputError, SimulatorError):
+            raise
+        except Exception as error:
+            env.reset()  # if this fails too, the seed is not the cause
+            raise InputError(
+                f"reset(seed={seed}) failed ({type(error).__name__}: {error}), and seeds may be "
+                f"anything from 0 to {LARGEST_SEED:,}. If the seed picks one of N scenarios, map "
+                "it first, in `reset` or in a wrapper: seed = None if seed is None else seed % N."
+            ) from error
 
 
 def try_out(env: HostEnv, actions: Actions) -> Trial:

@@ -23,7 +23,8 @@ from tailbound.envs.actions import Actions
 from tailbound.envs.host.copies import Sample, sample_of
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.host.group import Group
-from tailbound.errors import InputError
+from tailbound.envs.host.watchdog import WATCHDOG
+from tailbound.errors import InputError, SimulatorError
 from tailbound.user_file import import_file
 
 SECONDS_AWAKE = 0.001 if os.name == "posix" else 0  # elsewhere, `select` takes no pipes
@@ -56,10 +57,11 @@ class Worker:
     def answer(self) -> Any:
         """What the method returned. What it raised is raised here, with its own traceback."""
         try:
-            value, failure = _read(self._process.stdout)
+            with WATCHDOG:
+                value, failure = _read(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
             status = self._process.wait()
-            raise RuntimeError(
+            raise SimulatorError(
                 f"A worker process died with status {status} while it stepped the environment. "
                 "To see why, step it in this process: workers=1, or --workers 1."
             ) from None
@@ -69,7 +71,7 @@ class Worker:
             error = pickle.loads(value)
         except Exception:  # many exceptions cannot be rebuilt from their arguments
             error = RuntimeError(failure.splitlines()[-1])
-        if not isinstance(error, InputError):
+        if not isinstance(error, InputError | SimulatorError):
             error.add_note(f"It was raised in a worker process:\n{failure}")
         raise error
 
@@ -92,7 +94,7 @@ class Worker:
 
 def serve(answers: IO[bytes]) -> None:
     """The worker's end. The first request is `open`, and the rest are methods of the group."""
-    group = None
+    group, WATCHDOG.enabled = None, False  # the parent watches, and says it once
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         while True:
             method, arguments = _read(sys.stdin.buffer)
@@ -113,7 +115,7 @@ def _open(file: Path | None, pickled_recipe: bytes, actions: Actions) -> tuple[G
     if file:
         import_file(file)
     recipe = pickle.loads(pickled_recipe)
-    with closing(HostEnv(recipe)) as env:
+    with closing(HostEnv(recipe._replace(limited=()))) as env:
         return Group(recipe), sample_of(env, actions)
 
 

@@ -1,0 +1,161 @@
+"""Whole episodes to judge, in Gymnasium environments: by a policy of ours, or by any other."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+
+from tailbound.envs.host.fleet import SECONDS_IN_A_SHARE, Fleet
+from tailbound.envs.host.scripts import Script, first_rows, rows_of
+from tailbound.envs.world import World
+from tailbound.policy.policy import Policy
+from tailbound.rollout.actor import ROWS, Actor
+from tailbound.rollout.recorder import Recorder
+from tailbound.rollout.seeds import Seeds, noise_seed
+from tailbound.rollout.segment import Played
+from tailbound.text import Say
+
+On = Literal["any", "one", "new"]
+"""The instances that play: as many as speed needs, a single one, or a new one for each episode."""
+Starts = Iterator[tuple[int, int]]
+"""The index and the seed of each episode."""
+
+SECONDS_IN_A_BATCH = 0.002
+"""Of the environment's steps. Beside that much, a call of the policy costs little."""
+SPARE_SHARE, SPARE_SECONDS = 0.02, 0.02
+"""What may go on making instances, or on ageing one, beside the time of the episodes."""
+FEWEST_NEW = 20
+
+
+class HostPlayer(ABC):
+    """Each episode has its own seeds, so where it is played should change nothing."""
+
+    def __init__(self, world: World, fleet: Fleet, say: Say) -> None:
+        self.world, self._fleet, self._say = world, fleet, say
+
+    @property
+    @abstractmethod
+    def instances(self) -> int:
+        """How many "any" means."""
+
+    @abstractmethod
+    def _play(self, agent: Any, starts: Starts, on: On) -> Iterator[tuple[int, Script]]: ...
+
+    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "any") -> Played:
+        recorder = Recorder(self.world, episodes, self._say)
+        for index, script in self._play(agent, enumerate(islice(seeds.resets(), episodes)), on):
+            recorder.add(index, script)
+        return recorder.played()
+
+    def age(self, episodes: int) -> None:
+        """Reset one instance for each episode that the others will play, while that is cheap.
+
+        So whatever counts episodes goes as far as if one instance had played them all.
+        """
+        deadline = time.perf_counter() + self._spare(episodes * self.world.horizon)
+        for _ in range(episodes - episodes // self.instances):
+            if time.perf_counter() > deadline:
+                return
+            self._fleet.group.env(0).reset()
+
+    def repeats(self, played: Played, reseed: bool = False) -> bool:
+        """Whether new instances, given the seeds and actions of its scripts, play the same.
+
+        Where instances are slow to make, the later scripts share them. All others are closed.
+        """
+        fleet, scripts = self._fleet, played.scripts
+        repeat = (len(scripts[0].rows[0]) - 1) // len(self.world.signals)
+        new = max(FEWEST_NEW, self._spare(played.steps) / self.world.seconds_to_make)
+        fleet.close()
+        same = all(
+            fleet.follow(scripts[i : i + fleet.processes], repeat, reseed or i < new, reseed)
+            for i in range(0, len(scripts), fleet.processes)
+        )
+        fleet.close()
+        return same
+
+    def _spare(self, steps: int) -> float:
+        seconds = steps * self.world.seconds_per_step / self._fleet.processes
+        return max(SPARE_SECONDS, SPARE_SHARE * seconds)
+
+
+class PolicyPlayer(HostPlayer):
+    """For a policy of ours, which acts for several instances in one call."""
+
+    @property
+    def instances(self) -> int:
+        """As few as speed allows, because wear shows only in an instance that has played long."""
+        world, processes = self.world, self._fleet.processes
+        if self._fleet.size == 1 or not world.copies.kind.judged_side_by_side:
+            return 1
+        each = math.ceil(SECONDS_IN_A_BATCH / world.seconds_per_step)
+        quick = world.seconds_per_step < SECONDS_IN_A_SHARE / ROWS  # workers would gain nothing
+        if world.copies.remembers and (processes == 1 or quick):
+            return 1
+        return processes * max(1, min(each, ROWS // processes))
+
+    def _play(self, agent: Policy, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
+        fleet, count = self._fleet, self.instances if on == "any" else 1
+        actor, playing = Actor(agent, self.world.signals, count), dict[int, tuple[int, Script]]()
+
+        def fill(free: Sequence[int]) -> None:
+            # Every episode that starts is played to its end, so short ones are not favoured.
+            if not (begun := dict(zip(free, starts, strict=False))):
+                return
+            seeds = [seed for _, seed in begun.values()]
+            if on == "new":
+                fleet.group.renew(seeds[0])
+            observations = fleet.reset(list(begun), seeds)
+            rows = first_rows(observations, agent.repeat * len(self.world.signals))
+            for (slot, (index, seed)), seen, row in zip(
+                begun.items(), observations, rows, strict=True
+            ):
+                actor.begin(slot, seed, seen)
+                playing[slot] = index, Script(seed, [], [row])
+
+        fill(range(count))
+        while slots := list(playing):
+            observations, signals, ended = fleet.step(
+                slots, actions := actor.act(slots), agent.repeat
+            )
+            actor.observe(slots, observations, signals)
+            for (_, script), action, row in zip(
+                playing.values(), actions, rows_of(observations, signals), strict=True
+            ):
+                script.actions.append(action)
+                script.rows.append(row)
+            free = [slot for slot, over in zip(slots, ended.tolist(), strict=True) if over]
+            yield from map(playing.pop, free)
+            fill(free)
+
+
+class AgentPlayer(HostPlayer):
+    """For a function, or anything with `episode(seed)`, which sees what the environment gives."""
+
+    @property
+    def instances(self) -> int:
+        return 1
+
+    def _play(self, agent: Any, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
+        group, flatten = self._fleet.group, self.world.observations.flatten
+        for index, seed in starts:
+            if on == "new":
+                group.renew(seed)
+            episode = agent.episode(noise_seed(seed)) if hasattr(agent, "episode") else None
+            env, ended = group.env(0), False
+            previous: Any = (env.reset(seed),)
+            seen = env.require_finite(flatten(previous[0]))[None]
+            script = Script(seed, [], [*first_rows(seen, len(env.signals))])
+            while not ended:
+                action = agent(previous[0]) if episode is None else episode.act(*previous)
+                script.actions.append(deepcopy(action))  # either side may write in it
+                step = env.step(action)
+                previous, ended = (step.observation, step.info, step.reward), step.ended
+                seen = env.require_finite(flatten(step.observation))[None]
+                script.rows.extend(rows_of(seen, np.array([[step.signals]])))
+            yield index, script

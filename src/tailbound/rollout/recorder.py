@@ -1,0 +1,57 @@
+"""The episodes of a sample, written down as they end."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tailbound.envs.host.scripts import Script
+from tailbound.envs.world import World
+from tailbound.risk.totals import total_of
+from tailbound.rollout.segment import Played
+from tailbound.rollout.tally import Tally
+from tailbound.text import Say
+
+SHARE_KEPT, FEWEST_KEPT = 0.1, 30
+"""A verdict has 30/p episodes for a chance p, so a tenth meets such an event 19 times in 20."""
+
+
+class Recorder:
+    """Keeps whole scripts of a random few episodes, and of those at either end of each total."""
+
+    def __init__(self, world: World, episodes: int, say: Say) -> None:
+        self._tally, self._width = Tally(episodes, say), len(world.signals)
+        self._columns = [(total, world.signals.index(total.signal)) for total in world.totals]
+        self._totals, self._marks = np.zeros((episodes, len(world.totals))), np.zeros(episodes)
+        self._lowest, self._highest, self._steps = [0.0] * self._width, [0.0] * self._width, 0
+        count = min(episodes, max(FEWEST_KEPT, round(SHARE_KEPT * episodes)))
+        chosen = np.random.default_rng(0).choice(episodes, count, replace=False)
+        self._kept: dict[int, Script | None] = dict.fromkeys(chosen.tolist())
+        self._extremes: dict[tuple[int, int], tuple[float, int, Script]] = {}
+
+    def add(self, index: int, script: Script) -> None:
+        rows = np.array(script.rows)
+        steps = rows[1:, 1:].reshape(-1, self._width).T.tolist()
+        readings = [[value for value in signal if value == value] for signal in steps]
+        for column, values in enumerate(readings):
+            self._lowest[column] = min(self._lowest[column], min(values, default=0))
+            self._highest[column] = max(self._highest[column], max(values, default=0))
+        totals = [total_of(total, readings[column]) for total, column in self._columns]
+        self._totals[index], self._marks[index] = totals, rows[:, 0].sum() / len(rows)
+        self._steps += len(readings[0])  # each step has a reward
+        if index in self._kept:
+            self._kept[index] = script
+        self._keep_if_extreme(index, script, totals)
+        self._tally.add(1)
+
+    def played(self) -> Played:
+        scripts = {index: script for _, index, script in self._extremes.values()} | self._kept
+        ranges = np.array(self._lowest), np.array(self._highest)
+        kept = [script for script in scripts.values() if script]
+        return Played(self._totals, *ranges, self._steps, self._marks, kept)
+
+    def _keep_if_extreme(self, index: int, script: Script, totals: Sequence[float]) -> None:
+        for column, total in enumerate(totals):
+            for sign in (1, -1):
+                if sign * total > self._extremes.get((column, sign), (-math.inf,))[0]:
+                    self._extremes[column, sign] = sign * total, index, script
