@@ -1,10 +1,12 @@
 """The compiled environment: pure JAX functions on one instance, which we `vmap` and `scan`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -60,8 +62,7 @@ def check_compiled(
                 f"`observe` gives the shape {shape}, but `observation_space` is "
                 f"{env.observation_space}. Make them agree."
             )
-        action = jnp.zeros(actions.shape, jnp.int32 if actions.integer else jnp.float32)
-        _, reward, _, info = env.step(state, action, key)
+        _, reward, _, info = env.step(state, _any_action(actions), key)
         if "return" in signals_of(limited) and info.get("return", reward) is not reward:
             raise two_returns()
         for signal in signals:
@@ -72,3 +73,32 @@ def check_compiled(
                 raise not_a_number(signal, value)
 
     jax.eval_shape(trace)
+
+
+def require_pure(env: CompiledEnv, twin: CompiledEnv, actions: Actions) -> None:
+    """What is drawn without the key is drawn once, and a verdict would be on that draw alone."""
+
+    def program(env: CompiledEnv) -> list[Any]:
+        def episode(key: PRNGKeyArray, action: Array) -> Any:
+            state = env.reset(key)
+            step = env.step(state, action, key)
+            return env.observe(state), [x for x in jax.tree.leaves(step) if not isinstance(x, str)]
+
+        traced = jax.make_jaxpr(episode)(jax.random.key(0), _any_action(actions))
+        return [re.sub(r"0x[0-9a-f]+", "", str(traced)), *map(_as_bytes, traced.consts)]
+
+    if program(env) != program(twin):
+        raise InputError(
+            "This compiled environment is another each time that it is made or traced, so a "
+            "verdict would be on one draw. Draw from the key of `reset` or `step`, or give the "
+            "generator that it uses a fixed seed."
+        )
+
+
+def _as_bytes(constant: Any) -> bytes:
+    keys = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(constant) if keys else constant).tobytes()
+
+
+def _any_action(actions: Actions) -> Array:
+    return jnp.zeros(actions.shape, jnp.int32 if actions.integer else jnp.float32)

@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.compiled import check_compiled
+from tailbound.envs.compiled import check_compiled, require_pure
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.host.copies import Copies, Kind, compare_copies, sample_of
 from tailbound.envs.host.env import HostEnv, Recipe, only_once
@@ -90,6 +90,9 @@ def examine(
         wrapper = learning_wrapper_of(env.env)
         if source.compiled:
             check_compiled(source.compiled, actions, recipe.signals, limited)
+            if source.own:
+                twin = source.constructor(**source.arguments) if source.constructor else core
+                require_pure(source.compiled, twin, actions)
         elif draws_globally(lambda: (require_any_seed(env), trace(random_steps(env, actions, 0)))):
             recipe = recipe._replace(draws_globally=True)
     if source.compiled:

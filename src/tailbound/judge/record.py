@@ -9,6 +9,7 @@ from tailbound.judge.verdict import Verdict
 from tailbound.policy.origin import Histories
 from tailbound.risk.check import Check, means_never
 from tailbound.risk.constraint import Constraint
+from tailbound.risk.measures import Worst
 from tailbound.text import figure
 
 
@@ -26,9 +27,10 @@ def with_record(
             return check
         what = f"had a {constraint.total.name} of {figure(worst, constraint.level)}"
         reason = f"but this very policy {what} in an earlier episode, which is on its record"
+        check = replace(check, episodes_needed=None)
         if not same_task:
-            reason += ", in what may be the same task"
-        status = "violated" if same_task else "undecided"
-        return replace(check, status=status, reason=reason, episodes_needed=None)
+            return replace(check, status="undecided", reason=f"{reason}, perhaps of this task")
+        estimate = worst if isinstance(constraint.measure, Worst) else check.estimate
+        return replace(check, status="violated", estimate=estimate, reason=reason)
 
     return replace(verdict, checks=tuple(map(held, constraints, verdict.checks)))

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.risk.measures import Floats
 
-UNLIKE = 0.001
+UNLIKE = 0.01
 RARE, FAR_OUT = 3, 2
 """A disaster comes at most that often in a group, and is that many times as far out as the rest."""
 
@@ -55,20 +56,25 @@ class History:
 
 def telling(groups: Sequence[Floats], own: Floats) -> Floats:
     """A policy's own totals, and those of other policies, a group each, that could be its own."""
-    kept = [g[~(_habits(g, own) | _habits(-g, -own))] for g in groups]
-    return np.concatenate([own, *kept])
+    ends = zip(_habits(groups, own), _habits([-g for g in groups], -own), groups, strict=True)
+    return np.concatenate([own, *(group[~(high | low)] for high, low, group in ends)])
 
 
-def _habits(group: Floats, own: Floats) -> NDArray[np.bool]:
-    """The high totals that are a habit of the group's policy, and plainly not of this one.
+def _habits(groups: Sequence[Floats], own: Floats) -> list[NDArray[np.bool]]:
+    """In each group, the high totals that are a habit of other policies, and not of this one.
 
-    Were the two alike, k of the group's g would all be above the own m with the chance
-    C(g, k) / C(g + m, k) (Fisher's exact test). A total that stands far out even among those k is
-    no habit but a rare disaster, which a verdict's sample could miss, and so it still counts.
+    A total far beyond all such habits is a rare disaster, which the verdict's own sample could
+    miss, and so it still counts.
     """
-    excess = group - np.max(own, initial=-math.inf)
-    above, size = np.sort(excess[excess > 0]), len(group)
-    picks = np.arange(len(above))
-    if len(above) <= RARE or np.prod((size - picks) / (size + len(own) - picks)) > UNLIKE:
-        return np.zeros(size, bool)
-    return (excess > 0) & (excess <= FAR_OUT * above[-RARE - 1])
+    excesses = [group - np.max(own, initial=-math.inf) for group in groups]
+    unlike = [_is_unlike(int(np.sum(e > 0)), len(e), len(own)) for e in excesses]
+    usual = max((np.sort(e)[-RARE - 1] for e in compress(excesses, unlike)), default=0)
+    return [u & (e > 0) & (e <= FAR_OUT * usual) for e, u in zip(excesses, unlike, strict=True)]
+
+
+def _is_unlike(above: int, size: int, own: int) -> bool:
+    """Of one policy's g and m episodes, the worst k are all among the g with the chance
+    C(g, k) / C(g + m, k), which is Fisher's exact test.
+    """
+    picks = np.arange(above)
+    return above > RARE and bool(np.prod((size - picks) / (size + own - picks)) < UNLIKE)

@@ -63,7 +63,8 @@ def put_to_test(
     task = Task.of(world, _record(job, [choice.validated, *([] if job.held_out else judged)]))
     if not job.held_out:
         verdict = with_record(verdict, job.constraints, task.record, same_task=True)
-    notes = (*verdict.notes, *_notes(job, choice, verdict))
+    # Where episodes do not follow their seeds, validation was no fair sample either.
+    notes = verdict.notes or _notes(job, choice, verdict)
     seen, omitted = dict(_record(job, judged)), zip(world.signals, experience.omitted, strict=True)
     origin = Origin(
         task,
