@@ -41,11 +41,15 @@ def damaged(path: Path, cause: object) -> InputError:
     )
 
 
+def newer_format(path: Path, found: Any) -> InputError:
+    return InputError(
+        f"{path} has format {found}, and this tailbound reads 1 to {FORMAT}. Upgrade tailbound."
+    )
+
+
 def require_known_format(path: Path, found: Any) -> None:
     if found not in range(1, FORMAT + 1):
-        raise InputError(
-            f"{path} has format {found}, and this tailbound reads 1 to {FORMAT}. Upgrade tailbound."
-        )
+        raise newer_format(path, found)
 
 
 def save_tree(path: Path, tree: Any, header: dict[str, Any]) -> None:

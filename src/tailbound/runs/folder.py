@@ -1,14 +1,12 @@
 """The folder of a run in progress: who may use it, its metrics and its checkpoint."""
 
 import csv
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from tailbound.errors import InputError
 from tailbound.policy.description import describe
@@ -25,6 +23,7 @@ from tailbound.runs.files import (
     write_json,
 )
 from tailbound.runs.job import Job
+from tailbound.runs.locks import is_lock, locked
 from tailbound.runs.saved import (
     CONFIG,
     METRICS,
@@ -37,14 +36,14 @@ from tailbound.runs.saved import (
     save_run,
 )
 
-CHECKPOINT, BOARD, LOCK = "checkpoint.safetensors", "tensorboard", ".lock"
+CHECKPOINT, BOARD = "checkpoint.safetensors", "tensorboard"
 PACKAGES = ("tailbound", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "gymnasium")
 ELSEWHERE = "Choose another folder with --out, or delete this one."
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, require_held: Callable[[], None] = lambda: None) -> None:
+        self.path, self._require_held = path, require_held
         self._board: Board | None = None
 
     @contextmanager
@@ -81,6 +80,7 @@ class Folder:
 
     def log(self, row: Mapping[str, float]) -> None:
         """Under the columns that the run began with."""
+        self._require_held()
         with (self.path / METRICS).open("a+", encoding="utf-8", newline="") as file:
             file.seek(0)
             header = next(csv.reader([file.readline()]))
@@ -92,6 +92,7 @@ class Folder:
             self._board.add(row)
 
     def checkpoint(self, training: Any) -> None:
+        self._require_held()
         save_tree(
             self.path / CHECKPOINT, training, {"policy": describe(training.snapshots.average)}
         )
@@ -107,6 +108,7 @@ class Folder:
         return policy_from(self.path / CHECKPOINT, latest, header)
 
     def finish(self, run: Run) -> Run:
+        self._require_held()
         save_run(self.path, run)
         return replace(run, config=load_config(self.path), path=self.path)
 
@@ -142,40 +144,20 @@ def claim(
         yield Nowhere()
         return
     _require_usable(path, config, resume)
-    with locked(path, "training", wait):
+    with locked(path, "training", wait) as require_held:
         _require_usable(path, config, resume)  # another run may have come and gone meanwhile
         if not (path / CONFIG).exists():
             versions = {package: version(package) for package in PACKAGES}
             write_json(path / CONFIG, {"format": FORMAT, **config, "versions": versions})
-        yield Folder(path)
-
-
-@contextmanager
-def locked(path: Path, doing: str, wait: bool = False) -> Iterator[None]:
-    lock = FileLock(path / LOCK, blocking=wait)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another process is {doing} in {path}. Wait for it, or choose another folder."
-        ) from None
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {path} ({error.strerror}). Choose another folder."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+        yield Folder(path, require_held)
 
 
 def holds_anything(path: Path, first_file: str) -> bool:
     """Beside what a process leaves if it is killed before it has written its first file."""
     if path.is_file():
         raise InputError(f"{path} is a file. Give --out a folder.")
-    ours = {LOCK, f".{first_file}.partial"}
-    return path.exists() and any(file.name not in ours for file in path.iterdir())
+    names = (file.name for file in path.iterdir()) if path.exists() else ()
+    return any(name != f".{first_file}.partial" and not is_lock(name) for name in names)
 
 
 def _require_usable(path: Path, config: dict[str, Any], resume: bool) -> None:

@@ -1,12 +1,13 @@
 """A finished run, and its files."""
 
 import csv
+import hashlib
 import io
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from tailbound.judge.verdict import Verdict
 from tailbound.policy.description import describe, skeleton
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
+from tailbound.runs import unsealed
 from tailbound.runs.files import (
     damaged,
-    digest_of,
     fill_tree,
     read_tree,
     require_known_format,
@@ -25,6 +26,7 @@ from tailbound.runs.files import (
     write_atomically,
     write_json,
 )
+from tailbound.runs.seals import SEAL, digest_of_text, is_intact, sealed
 
 CONFIG, POLICY, VERDICT = "config.json", "policy.safetensors", "verdict.json"
 EPISODES, METRICS = "episodes.csv", "metrics.csv"
@@ -43,40 +45,84 @@ class Run:
         return {**self.verdict.to_json(), "steps": self.steps, "seconds": self.seconds}
 
 
+class Saved(NamedTuple):
+    """The files of a finished run, found to be as they were written."""
+
+    config: dict[str, Any]
+    record: dict[str, Any]
+    """What `Run.to_json` gave."""
+    checks: tuple[Check, ...]
+    policy: tuple[dict[str, np.ndarray], dict[str, Any]]
+    episodes: bytes
+
+    def verdict(self) -> Verdict:
+        """Parsing the episodes takes longer than all the rest, and a table seldom needs them."""
+        header, *rows = self.episodes.decode("utf-8-sig").splitlines()
+        if not rows:
+            raise ValueError(f"{EPISODES} is cut short")
+        columns = np.loadtxt(rows, delimiter=",", comments=None, quotechar='"', ndmin=2).T
+        totals = dict(zip(next(csv.reader([header])), columns, strict=True))
+        return Verdict(self.checks, totals, tuple(self.record.get("notes", ())))
+
+
 def save_run(path: Path, run: Run) -> None:
-    header = {"policy": describe(run.policy), "verdict": _seal(run.verdict)}
-    save_tree(path / POLICY, run.policy, header)
+    # The seal covers the time taken, so it stays out of the policy, whose bytes must repeat.
+    save_tree(path / POLICY, run.policy, {"policy": describe(run.policy), "sealed": True})
     text = io.StringIO()
     columns = (column.tolist() for column in run.verdict.totals.values())
     csv.writer(text).writerows([list(run.verdict.totals), *zip(*columns, strict=True)])
-    write_atomically(path / EPISODES, text.getvalue().encode())
-    write_json(path / VERDICT, run.to_json())  # last, because it marks the run as finished
+    write_atomically(path / EPISODES, episodes := text.getvalue().encode())
+    record = sealed(run.to_json(), _behind_verdict(path, load_config(path), episodes))
+    write_json(path / VERDICT, record)  # last, because it marks the run as finished
 
 
 def load_run(path: Path) -> Run:
+    saved = verified(path)
+    policy, record = policy_from(path / POLICY, *saved.policy), saved.record
+    return Run(policy, saved.verdict(), saved.config, record["steps"], record["seconds"], path)
+
+
+def verified(path: Path) -> Saved:
     config = load_config(path)
     if not (path / VERDICT).exists():
         raise InputError(
             f"The run in {path} has not finished. Give its train command again to continue it."
         )
+    policy = _, header = read_tree(path / POLICY)
     try:
-        result = json.loads((path / VERDICT).read_bytes())
-        checks = tuple(Check(**check) for check in result["checks"])
-        verdict = Verdict(checks, load_totals(path), tuple(result.get("notes", ())))
-        if verdict.episodes != result["episodes"]:
-            raise ValueError(f"{EPISODES} is cut short")
-        steps, seconds = result["steps"], result["seconds"]
-    except (OSError, KeyError, TypeError, ValueError) as error:
+        record, episodes = json.loads((path / VERDICT).read_bytes()), (path / EPISODES).read_bytes()
+        has_seal = "sealed" in header or SEAL in record
+        if has_seal and not is_intact(record, _behind_verdict(path, config, episodes)):
+            raise ValueError(
+                f"{VERDICT}, {EPISODES}, {CONFIG} or {POLICY} is not as it was written"
+            )
+        unknown = {name for check in record["checks"] for name in check} - _KNOWN_OF_A_CHECK
+        if not (has_seal and unknown):
+            checks = tuple(Check(**check) for check in record["checks"])
+            saved = Saved(config, record, checks, policy, episodes)
+            if not has_seal:
+                _require_consistent(saved, header.get("verdict"))
+            return saved
+    except (OSError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
-    arrays, header = read_tree(path / POLICY)
-    if "verdict" in header and header["verdict"] != _seal(verdict):  # format 1 has no seal
-        raise damaged(path, f"{VERDICT} or {EPISODES} is not as it was written")
-    return Run(policy_from(path / POLICY, arrays, header), verdict, config, steps, seconds, path)
+    raise InputError(
+        f"{path} has a verdict with a {min(unknown)}, which is new. Upgrade tailbound."
+    )
 
 
-def load_totals(path: Path) -> dict[str, np.ndarray]:
-    names, *rows = csv.reader((path / EPISODES).read_text("utf-8-sig").splitlines())
-    return dict(zip(names, np.array(rows, float).T, strict=True))
+_KNOWN_OF_A_CHECK = {field.name for field in fields(Check)}
+
+
+def _behind_verdict(path: Path, config: dict[str, Any], episodes: bytes) -> list[Any]:
+    """`own_env` is left out: it says only whether to ask before the folder is used again."""
+    of_the_run = {name: value for name, value in config.items() if name != "own_env"}
+    policy = hashlib.sha256((path / POLICY).read_bytes()).hexdigest()
+    return [of_the_run, digest_of_text(episodes), policy]
+
+
+def _require_consistent(saved: Saved, seal: str | None) -> None:
+    if fault := unsealed.first_fault(saved.record, saved.verdict(), saved.config, seal):
+        raise ValueError(f"{VERDICT} or {EPISODES} is not as it was written: see its {fault}")
 
 
 def load_metrics(path: Path) -> list[dict[str, float]]:
@@ -87,12 +133,6 @@ def load_metrics(path: Path) -> list[dict[str, float]]:
         return [{name: float(value or "nan") for name, value in row.items()} for row in rows]
     except (TypeError, ValueError) as error:
         raise damaged(path / METRICS, error) from None
-
-
-def _seal(verdict: Verdict) -> str:
-    """Of the values and not the bytes, so that an editor's line ends make no difference."""
-    checks = [[check.constraint, check.status, check.estimate] for check in verdict.checks]
-    return digest_of({**verdict.totals, " checks": np.array(json.dumps(checks))})
 
 
 def load_config(path: Path) -> dict[str, Any]:

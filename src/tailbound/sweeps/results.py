@@ -1,18 +1,22 @@
-"""How each run stands, read quickly from its folder, and the list of a sweep's runs."""
+"""How each run stands, from its verified files, and the list of a sweep's runs."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tailbound.algos import METHODS
+from tailbound.envs import tasks
 from tailbound.errors import InputError
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import PLAIN_RISK
+from tailbound.risk.grammar import parse_all
 from tailbound.runs.config import flattened
-from tailbound.runs.files import FORMAT, damaged, require_known_format, write_atomically
-from tailbound.runs.saved import CONFIG, VERDICT, load_config, load_totals
-from tailbound.sweeps.cell import Cell
+from tailbound.runs.files import FORMAT, damaged, newer_format, write_atomically
+from tailbound.runs.saved import CONFIG, VERDICT, load_config, verified
+from tailbound.runs.seals import SEAL, is_intact, sealed
+from tailbound.sweeps.cell import Cell, Group
 
 MANIFEST = "sweep.json"
 STATUSES = ("failed", "violated", "undecided", "unfinished", "met", "unconstrained")
@@ -51,17 +55,18 @@ class Result:
 
     @classmethod
     def alone(cls, path: Path) -> "Result":
-        """Of a run that no sweep describes."""
+        """Of a run that no sweep describes. Damage to it is an error, not a failed run."""
         config = load_config(path)
         try:
             # What was worked out counts too, since defaults change from version to version.
             options = {name: config[name] for name in _ALWAYS_SAVED if config.get(name)}
             options |= flattened(config["settings"]) | config.get("asked", {})
             options |= {"steps": config["steps"], "repeat": config["plan"]["repeat"]}
-            constraints = tuple(config["constraints"])
-            return cls(config["env"], constraints, config["algo"], options, config["seed"], path)
+            constraints = tuple(map(str, parse_all(config["constraints"])))
+            result = cls(config["env"], constraints, config["algo"], options, config["seed"], path)
         except (KeyError, TypeError, AttributeError) as error:
             raise damaged(path / CONFIG, error) from None
+        return result._judged() if (path / VERDICT).exists() else result
 
     @property
     def finished(self) -> bool:
@@ -69,6 +74,8 @@ class Result:
 
     def as_it_stands(self, error: str | None = None) -> "Result":
         """With the verdict if there is one, or else failed with `error` if there is one."""
+        if self.finished:
+            return self
         try:
             if (self.path / VERDICT).exists():
                 return self._judged()
@@ -77,18 +84,30 @@ class Result:
         return replace(self, status="failed" if error else "unfinished", error=error)
 
     def _judged(self) -> "Result":
-        try:
-            verdict = json.loads((self.path / VERDICT).read_bytes())
-            checks = tuple(Check(**check) for check in verdict["checks"])
-            if tuple(check.constraint for check in checks) != self.constraints:
-                raise ValueError("it is the verdict of another run")
-            risks = [check.estimate for check in checks]
-            risks = risks or [PLAIN_RISK.estimate(load_totals(self.path)["return"])]
-            names = ("status", "mean_return", "episodes", "steps", "seconds")
-            figures = {name: verdict[name] for name in names}
-        except (OSError, KeyError, TypeError, ValueError) as error:
-            raise damaged(self.path / VERDICT, error) from None
-        return replace(self, error=None, checks=checks, risks=tuple(risks), **figures)
+        saved = verified(self.path)
+        if not self._is_run_of(saved.config):
+            raise damaged(self.path, "it holds the verdict of another run")
+        risks = [check.estimate for check in saved.checks]
+        risks = risks or [PLAIN_RISK.estimate(saved.verdict().totals["return"])]
+        names = ("status", "mean_return", "episodes", "steps", "seconds")
+        figures = {name: saved.record[name] for name in names}
+        return replace(self, error=None, checks=saved.checks, risks=tuple(risks), **figures)
+
+    def _is_run_of(self, config: Mapping[str, Any]) -> bool:
+        """Only our own tasks and methods are sure to be saved under the name that was given."""
+        algo = self.options.get("algo", self.method)
+        return (
+            config.get("seed") == self.seed
+            and parse_all(config["constraints"]) == parse_all(self.constraints)
+            and (self.env not in tasks.NAMES or config.get("env") == self.env)
+            and (algo not in METHODS or config.get("algo") == algo)
+        )
+
+
+class Manifest(NamedTuple):
+    results: list[Result]
+    tables: dict[str, list[str]] | None
+    """The digests that each table may have. Up to version 0.5.0 there were none."""
 
 
 _ALWAYS_SAVED = (
@@ -103,26 +122,57 @@ _ALWAYS_SAVED = (
 _LISTED = ("env", "constraints", "method", "options", "seed", "error")
 
 
-def save_manifest(out: Path, results: Sequence[Result]) -> None:
+def save_manifest(
+    out: Path, results: Sequence[Result], tables: Mapping[str, list[str]] | None = None
+) -> None:
     runs = [
         {"folder": folder_of(result, out), **{name: getattr(result, name) for name in _LISTED}}
         for result in results
     ]
-    write_atomically(out / MANIFEST, json.dumps({"format": FORMAT, "runs": runs}).encode())
+    manifest = sealed({"format": FORMAT, "runs": runs, "tables": tables or {}})
+    write_atomically(out / MANIFEST, json.dumps(manifest).encode())
 
 
 def load_manifest(out: Path) -> list[Result]:
     """The runs of the sweep that was last given this folder. See `as_it_stands`."""
+    return read_manifest(out).results
+
+
+def read_manifest(out: Path) -> Manifest:
     try:
         manifest = json.loads((out / MANIFEST).read_bytes())
-        found, results = manifest["format"], []
-        for run in manifest["runs"] if found in range(FORMAT + 1) else ():
-            result = Result(**{name: run[name] for name in _LISTED}, path=out / run["folder"])
-            results.append(replace(result, constraints=tuple(result.constraints)))
-    except (KeyError, TypeError, ValueError) as error:
-        raise damaged(out / MANIFEST, error) from None
-    require_known_format(out / MANIFEST, found)
-    return results
+        found, runs = manifest["format"], manifest["runs"]
+        if not (type(found) is int and found > FORMAT):
+            if not (is_intact(manifest) if SEAL in manifest else _is_from_before_seals(manifest)):
+                raise ValueError("it is not as a sweep wrote it")
+            return Manifest([_listed(run, out) for run in runs], manifest.get("tables"))
+    except (OSError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(
+            f"{out / MANIFEST} is damaged, altered or not ours. If the file is yours, give the "
+            "sweep another --out. If it is the sweep's, delete it and the three results files "
+            "beside it: the sweep's command then keeps every run, and writes them anew."
+        ) from None
+    raise newer_format(out / MANIFEST, found)
+
+
+def _listed(run: Mapping[str, Any], out: Path) -> Result:
+    result = Result(**{name: run[name] for name in _LISTED}, path=out / run["folder"])
+    return replace(result, constraints=tuple(result.constraints))
+
+
+def _is_from_before_seals(manifest: Mapping[str, Any]) -> bool:
+    """Up to version 0.5.0. A folder's name follows from its run, and so serves as a checksum."""
+
+    def is_in_its_folder(run: Mapping[str, Any]) -> bool:
+        options = dict(run["options"])
+        algo = options.pop("algo", run["method"])
+        group = Group(run["env"], run["constraints"], run["method"], algo, options, {})
+        # Version 0.3.0 kept letters from outside ASCII in a name.
+        return run["folder"] == f"{group.folder}/seed-{run['seed']}" or not run["folder"].isascii()
+
+    runs = manifest["runs"]
+    has_our_keys = set(manifest) == {"format", "runs"} and manifest["format"] == 2
+    return has_our_keys and bool(runs) and all(map(is_in_its_folder, runs))
 
 
 def folder_of(result: Result, out: Path) -> str:

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tailbound.errors import InputError, did_you_mean, require_extra
-from tailbound.runs.files import write_atomically
-from tailbound.runs.folder import holds_anything, locked
 from tailbound.runs.interrupts import unwinding_on_signals
+from tailbound.runs.locks import locked
 from tailbound.runs.saved import load_config
 from tailbound.sweeps import on_local, on_ray, on_slurm, tables
 from tailbound.sweeps.orders import Order, Outcome, Place
-from tailbound.sweeps.results import MANIFEST, Result, folder_of, load_manifest, save_manifest
+from tailbound.sweeps.outputs import Outputs
+from tailbound.sweeps.results import Result, folder_of
 from tailbound.sweeps.study import Study
 from tailbound.sweeps.summary import rows_of
 from tailbound.sweeps.vetting import vet
@@ -85,9 +85,9 @@ def launcher(study: Study, on: str, workers: int | None, address: str | None) ->
 
 def run(study: Study, out: Path, launch: Launch | None, resume: bool, say: Say) -> Sweep:
     """With no `launch`, everything is checked and nothing is written."""
-    _require_usable(out)
     results = [Result.of(cell, out) for cell in study.cells]
-    errors = {} if launch else _last_errors(out)  # otherwise those runs are about to start again
+    last = Outputs(out, results, say)
+    errors = {} if launch else last.errors  # otherwise those runs are about to start again
     results = [result.as_it_stands(errors.get(result.path)) for result in results]
     for cell, result in zip(study.cells, results, strict=True):
         if not (resume or cell.group.conduct.get("resume")):
@@ -99,7 +99,12 @@ def run(study: Study, out: Path, launch: Launch | None, resume: bool, say: Say) 
     say(f"{len(results):,} runs, of which {len(left):,} are left to do")
     if launch is None:
         return Sweep(tuple(results), out)
-    with unwinding_on_signals(), locked(out, "sweeping"), _kept_current(out, results) as save:
+    with (
+        unwinding_on_signals(),
+        locked(out, "sweeping"),
+        # The folder is looked at again, since another sweep may have come and gone meanwhile.
+        _kept_current(Outputs(out, results, say), results) as save,
+    ):
         if orders:
             with closing(launch(orders)) as outcomes:
                 for count, (index, error) in enumerate(outcomes, 1):
@@ -108,16 +113,6 @@ def run(study: Study, out: Path, launch: Launch | None, resume: bool, say: Say) 
                     say(f"[{count:,}/{len(orders):,}] {_in_brief(result, out)}")
                     save()
     return Sweep(tuple(results), out)
-
-
-def _require_usable(out: Path) -> None:
-    if not (out / MANIFEST).is_file() and holds_anything(out, MANIFEST):
-        raise InputError(f"{out} already holds other files. Give --out a new or empty folder.")
-
-
-def _last_errors(out: Path) -> dict[Path, str | None]:
-    listed = load_manifest(out) if (out / MANIFEST).is_file() else []
-    return {result.path: result.error for result in listed}
 
 
 def _require_unchanged(result: Result) -> None:
@@ -136,7 +131,7 @@ def _is_own(path: Path) -> bool:
 
 
 @contextmanager
-def _kept_current(out: Path, results: list[Result]) -> Iterator[Callable[[], None]]:
+def _kept_current(outputs: Outputs, results: list[Result]) -> Iterator[Callable[[], None]]:
     """The tables are written at the start, at any end, and between them for 5% of the time."""
     due = 0.0
 
@@ -144,11 +139,7 @@ def _kept_current(out: Path, results: list[Result]) -> Iterator[Callable[[], Non
         nonlocal due
         if (began := time.monotonic()) < due and not force:
             return
-        save_manifest(out, results)
-        rows = rows_of(results)
-        write_atomically(out / "results.csv", tables.as_csv(results, out).encode())
-        write_atomically(out / "results.md", f"{tables.table(rows, 'markdown')}\n".encode())
-        write_atomically(out / "results.tex", f"{tables.table(rows, 'latex')}\n".encode())
+        outputs.save(results)
         due = began + 20 * (time.monotonic() - began)
 
     save()
