@@ -18,6 +18,8 @@ from ray_cluster import two_nodes
 
 import tailbound as tb
 from tailbound.cli.main import run
+from tailbound.runs.files import read_tree
+from tailbound.sweeps import slurm_states
 
 STUDY = """
 envs = ["tws"]
@@ -29,7 +31,7 @@ width = 4
 callback = "hooks.py:pause"
 """
 HOOKS = """
-import os, pathlib, time
+import os, pathlib, sys, time
 import toys
 
 def pause(row):
@@ -53,6 +55,18 @@ class Crashes(toys.Dice):
         if os.fork() == 0:
             time.sleep(300)  # a simulator of its own, which holds every pipe open
         os._exit(7)
+
+class Wanders(toys.Dice):
+    def reset(self, **options):
+        os.chdir(os.path.join(os.path.dirname(os.path.abspath(__file__)), "scratch"))
+        return super().reset(**options)
+
+class Vanishes(toys.Dice):
+    def step(self, action):
+        os._exit(0)
+
+def quits():
+    sys.exit()
 """
 
 
@@ -133,6 +147,19 @@ def test_failures_stop_no_other_run_and_only_what_is_left_is_done(unbroken, tmp_
     assert run(["sweep", str(study), "--out", str(out)]) == 0  # though its limit is violated
 
 
+def test_an_environment_may_change_folder_and_one_that_exits_fails_in_words(tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.chdir(tmp_path)
+    envs = '["hooks.py:Wanders", "hooks.py:quits", "hooks.py:Vanishes"]'
+    prepared(tmp_path).write_text(STUDY.replace('["tws"]', envs).replace("[0, 1]", "[0]"))
+    wanders, quits, vanishes = tb.sweep("study.toml", "out").results
+    assert tb.load(tmp_path / wanders.path).steps == 4096
+    assert not any((tmp_path / "scratch").iterdir())
+    assert (quits.status, vanishes.status) == ("failed", "failed")
+    assert "exit" in quits.error.lower()
+    assert "before its work was done (exit status 0)" in vanishes.error
+
+
 def test_ones_own_environment_is_reused_only_when_vouched_for(unbroken, tmp_path):
     study, out = prepared(tmp_path), shutil.copytree(unbroken, tmp_path / "out")
     for config in out.rglob("config.json"):
@@ -191,6 +218,17 @@ def test_a_pre_empted_slurm_job_is_requeued_and_goes_on(unbroken, study):
         trainer.send_signal(signal.SIGUSR2)
     assert "continuing from step 2,048" in logs(study)
     assert results(study.parent / "out") == results(unbroken)
+
+
+def test_a_cancelled_slurm_job_saves_its_run(study, monkeypatch):
+    monkeypatch.setattr(slurm_states, "SECONDS_TO_SETTLE", 0)
+    study.write_text(f'{STUDY.replace("[0, 1]", "[0]")}[slurm]\ncluster = "local"')
+    with ThreadPoolExecutor() as pool:
+        sweep = pool.submit(tb.sweep, study, study.parent / "out", on="slurm")
+        paused(study, lambda: not sweep.done()).terminate()
+        (result,) = sweep.result().failed
+    assert "the same command continues it" in result.error
+    assert read_tree(result.path / "checkpoint.safetensors")[0]["rounds"] > 0
 
 
 def test_slurm_is_given_the_options_and_its_refusal_is_passed_on(study, monkeypatch):

@@ -6,7 +6,9 @@ that the user has open is then left alone too.
 
 import logging
 import math
+import os
 import secrets
+import signal
 import site
 import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -22,6 +24,8 @@ ANYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it uploads the current folder
 }
+HOMES = ("HOME", "USERPROFILE")
+"""What `~` stands for. On Windows only the second counts."""
 RETRIES = 10
 """After the loss of a worker or a node. Each goes on from the run's checkpoint."""
 MOST_QUEUED = 4096
@@ -36,7 +40,7 @@ def private_environment(home: Path) -> dict[str, str]:
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return ANYWHERE | {
-        "HOME": str(home),
+        **dict.fromkeys(HOMES, str(home)),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this selects loopback
         "RAY_worker_niceness": "0",  # at Ray's 15, any other program would starve the runs
@@ -62,8 +66,8 @@ def launch(
         "include_dashboard": False,
         "object_store_memory": 10**8,  # only errors pass through it
     }
-    with tempfile.TemporaryDirectory() as home:
-        for_runs |= {"HOME": str(Path.home())}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        for_runs |= {name: os.environ.get(name, str(Path.home())) for name in HOMES}
         environment = private_environment(Path(home))
         yield from Process(
             _drive, orders, workers, private, options, for_runs, environment=environment
@@ -91,7 +95,7 @@ def _drive(
     remote: Any = ray.remote(
         max_calls=1, max_retries=RETRIES, runtime_env={"env_vars": environment}
     )
-    task = remote(execute)
+    task = remote(_executed)
     waiting, running = list(enumerate(orders))[::-1], {}
     try:
         if cluster["address"] == "local":
@@ -113,6 +117,12 @@ def _drive(
         if running:
             ray.wait(list(running), num_returns=len(running), timeout=SECONDS_TO_SAVE)
         ray.shutdown()
+
+
+def _executed(order: Order) -> str | None:
+    # Ray turns SIGTERM into SystemExit, which would count as the run's fault and not be retried.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    return execute(order)
 
 
 def _require_resources(found: Mapping[str, float], options: Mapping[str, Any]) -> None:

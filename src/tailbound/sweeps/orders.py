@@ -11,6 +11,7 @@ from tailbound.errors import InputError
 from tailbound.runs.cache import use_disk_cache
 from tailbound.runs.training import carry_out
 from tailbound.sweeps.cell import Cell
+from tailbound.sweeps.process import ended_early
 from tailbound.sweeps.results import MANIFEST
 from tailbound.user_file import function_named
 
@@ -22,6 +23,7 @@ RUN_ENVIRONMENT = {
     **dict.fromkeys(["PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
     "JAX_NUM_CPU_DEVICES": "1",  # the cores are for other runs
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # runs may share a GPU
+    "PYTHONLEGACYWINDOWSSTDIO": "1",  # or printing fails there once a console is swapped for a log
 }
 """Libraries read these when they load, so a run's process must start with them."""
 
@@ -59,17 +61,18 @@ def execute(order: Order) -> str | None:
         order.place.enter()
         use_disk_cache()
         group = order.cell.group
+        callback = function_named(group.options.get("callback"))  # an environment may change folder
         carry_out(
             group.request(order.cell.seed).job(),
             folder,
             resume=True,  # the sweep has asked about used folders, and this may be a retry
             workers=order.cores,
-            callback=function_named(group.options.get("callback")),
+            callback=callback,
             tensorboard=group.conduct.get("tensorboard", False),
             quiet=False,
             wait=True,  # a retry may start while its lost forerunner is still saving
         )
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         traceback.print_exc()
         return in_a_line(error)
     return None
@@ -77,7 +80,8 @@ def execute(order: Order) -> str | None:
 
 def in_a_line(error: BaseException) -> str:
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    return " ".join(f"{kind}{error}".split())[:500]
+    text = ended_early(repr(error)) if isinstance(error, SystemExit) else f"{kind}{error}"
+    return " ".join(text.split())[:500]
 
 
 def _print_to(path: Path) -> None:

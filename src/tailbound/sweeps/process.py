@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
+from tailbound.children import kill_leftovers, shielded_from_ctrl_c, terminate_self
 from tailbound.errors import InputError
 
 START = """
@@ -33,6 +34,13 @@ class Died(RuntimeError):
     """The process ended before its generator did."""
 
 
+def ended_early(how: str) -> str:
+    return (
+        f"your code or its simulator ended the process before its work was done ({how}). "
+        "Have it raise an exception instead, which shows the cause."
+    )
+
+
 class Process:
     """Iterate over it for what `function(*arguments)` yields."""
 
@@ -43,18 +51,19 @@ class Process:
         environment: Mapping[str, str],
     ) -> None:
         self._request = pickle.dumps(sys.path) + pickle.dumps((function, arguments))
+        self._began = time.time()
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **environment},
-            process_group=0,  # Ctrl-C is for the parent, which passes it on as `stop`
+            **shielded_from_ctrl_c(),  # the parent passes it on as `stop`
         )
         threading.Thread(target=self._clear_up, daemon=True).start()
 
     def __iter__(self) -> Iterator[Any]:
         try:
-            with suppress(BrokenPipeError, ValueError):  # it has died, or been stopped
+            with suppress(OSError, ValueError):  # it has died, or been stopped
                 self._process.stdin.write(self._request)
                 self._process.stdin.flush()
             while (answer := self._answer())[0] == "value":
@@ -70,20 +79,21 @@ class Process:
 
     def stop(self) -> None:
         """It gets SIGTERM, on which a run saves a checkpoint."""
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # on Windows, a broken pipe is EINVAL
             self._process.stdin.close()
 
     def _clear_up(self) -> None:
         """What it started and left behind would run on, and a fork would hold its pipe open."""
         self._process.wait()
-        with suppress(OSError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        kill_leftovers(self._process.pid, self._began)
 
     def _answer(self) -> tuple[str, Any]:
         try:
             return pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
             status = self._process.wait()
+            if status == 0:
+                raise Died(ended_early("exit status 0")) from None
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise Died(f"its process died ({how})") from None
 
@@ -108,7 +118,8 @@ def serve(requests: IO[bytes], answers: IO[bytes]) -> None:
 
 
 def _end_with(pipe: int) -> None:
-    os.read(pipe, 1)  # returns when the parent closes its end, or dies
-    os.kill(os.getpid(), signal.SIGTERM)
+    with suppress(OSError):
+        os.read(pipe, 1)  # returns when the parent closes its end, or dies
+    terminate_self()
     time.sleep(SECONDS_TO_SAVE)
     os._exit(1)

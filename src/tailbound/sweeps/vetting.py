@@ -44,22 +44,23 @@ def _stage_key(group: Group, options: Sequence[str] = STAGED) -> str:
 
 
 def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | None]:
-    place.enter()
     trials: Counter[str] = Counter()
     for groups in stages:
         trials[alike := _stage_key(groups[0], STAGED[1:])] += 1
         try:
-            _vet_stage(groups, play=trials[alike] <= MOST_TRIALS)
+            _vet_stage(groups, place, play=trials[alike] <= MOST_TRIALS)
         except InputError as error:
             hint = f" In a sweep, that is {place.base}." if "current folder" in str(error) else ""
             raise InputError(f"{groups[0].env}: {error}{hint}") from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             yield in_a_line(error)
         else:
             yield None
 
 
-def _vet_stage(groups: Sequence[Group], play: bool) -> None:
+def _vet_stage(groups: Sequence[Group], place: Place, play: bool) -> None:
+    """Any environment may change the current folder, so we keep going back."""
+    place.enter()
     for callback in {group.options.get("callback") for group in groups}:
         function_named(callback)
     if any(group.conduct.get("tensorboard") for group in groups):
@@ -69,4 +70,5 @@ def _vet_stage(groups: Sequence[Group], play: bool) -> None:
     if play:
         stage = first.stage(source, constraints)
         for group in groups:
+            place.enter()
             group.request().job_on(stage, parse_all(group.constraints))
