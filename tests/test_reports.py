@@ -1,5 +1,6 @@
 """Pages are read as a browser would read them, and figures are checked against their data."""
 
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -24,7 +25,7 @@ from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse
 from tailbound.rollout.replay import replay
 from tailbound.rollout.seeds import Purpose, Seeds
-from tailbound.runs.saved import load_metrics
+from tailbound.runs.saved import load_metrics, save_run
 from tailbound.sweeps.results import Result, save_manifest
 
 DATA = Path(__file__).parent / "data"
@@ -120,9 +121,11 @@ def hostile_sweep(own):
     for method in ("_plain", HOSTILE):
         for limit, seed in ((9, 0), (9, 1), (8, 0)):
             path = shutil.copytree(own.path, Path("study", str(len(results))))
-            verdict = path / "verdict.json"
-            verdict.write_text(verdict.read_text().replace("<= 9", f"<= {limit}"))
             limits = (f"cvar(cost, 0.9) <= {limit}",)
+            config = own.config | {"constraints": limits, "seed": seed}
+            (path / "config.json").write_text(json.dumps(config))
+            check = replace(own.verdict.checks[0], constraint=limits[0], limit=limit)
+            save_run(path, replace(own, verdict=replace(own.verdict, checks=(check,))))
             results.append(Result(HOSTILE, limits, method, {}, seed, path))
     results.append(replace(results[0], seed=2, path=Path("study/gone"), error=HOSTILE))
     save_manifest(Path("study"), results)

@@ -31,7 +31,8 @@ class Actor:
     """All that a slot gives the policy is one row of one array, since each array costs a call."""
 
     def __init__(self, policy: Policy, signals: Sequence[str], slots: int) -> None:
-        self._policy, width = policy, policy.distribution.size
+        self._actions, width = policy.actions, policy.distribution.size
+        self._drawn = policy.repeat * width
         leaves, structure = jax.tree.flatten(near_python(jax.device_put(policy)))
         carry = sum(part.size for part in jax.tree.leaves(jax.eval_shape(policy.start)))
         widths = 1, carry, policy.repeat * len(signals), width, policy.observations.size
@@ -53,20 +54,19 @@ class Actor:
 
     def act(self, slots: list[int]) -> np.ndarray:
         """In the space's own shape. A slot that is left out must begin anew before it acts."""
-        policy, width = self._policy, self._noise.shape[1]
+        width = self._noise.shape[1]
         for slot in slots:
             # `Episode` draws at every step, and uses the draw of the first of each repeat.
-            draws = self._draws[slot].standard_normal(policy.repeat * width, np.float32)
-            self._noise[slot] = draws[:width]
+            self._noise[slot] = self._draws[slot].standard_normal(self._drawn, np.float32)[:width]
         parts = [self._call(self._rows[i : i + ROWS]) for i in range(0, len(self._rows), ROWS)]
         results = np.concatenate([np.asarray(part) for part in parts])
-        size, carried = policy.actions.size, self._carry.shape[1]
+        size, carried = self._actions.size, self._carry.shape[1]
         self._carry[:], self._recalled = (
             results[:, size : size + carried],
             results[:, size + carried :],
         )
         self._fresh[:] = 0
-        return policy.actions.shaped(results[slots, :size])
+        return self._actions.shaped(results[slots, :size])
 
     def inputs(self, slot: int) -> np.ndarray:
         """The policy's at its latest decision, until the slot is next shown anything."""

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, Literal
 
 import numpy as np
@@ -101,7 +101,8 @@ class PolicyPlayer(HostPlayer):
 
     def _play(self, agent: Policy, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
         fleet, count = self._fleet, self.instances if on == "any" else 1
-        actor, playing = Actor(agent, self.world.signals, count), dict[int, tuple[int, Script]]()
+        repeat, names = agent.repeat, self.world.signals
+        actor, playing = Actor(agent, names, count), dict[int, tuple[int, Script]]()
 
         def fill(free: Sequence[int]) -> None:
             # Every episode that starts is played to its end, so short ones are not favoured.
@@ -111,7 +112,7 @@ class PolicyPlayer(HostPlayer):
             if on == "new":
                 fleet.group.renew(seeds[0])
             observations = fleet.reset(list(begun), seeds)
-            rows = first_rows(observations, agent.repeat * len(self.world.signals))
+            rows = first_rows(observations, repeat * len(names))
             for (slot, (index, seed)), seen, row in zip(
                 begun.items(), observations, rows, strict=True
             ):
@@ -120,18 +121,16 @@ class PolicyPlayer(HostPlayer):
 
         fill(range(count))
         while slots := list(playing):
-            observations, signals, ended = fleet.step(
-                slots, actions := actor.act(slots), agent.repeat
-            )
+            observations, signals, ended = fleet.step(slots, actions := actor.act(slots), repeat)
             actor.observe(slots, observations, signals)
             for (_, script), action, row in zip(
                 playing.values(), actions, rows_of(observations, signals), strict=True
             ):
                 script.actions.append(action)
                 script.rows.append(row)
-            free = [slot for slot, over in zip(slots, ended.tolist(), strict=True) if over]
-            yield from map(playing.pop, free)
-            fill(free)
+            if free := list(compress(slots, ended.tolist())):
+                yield from map(playing.pop, free)
+                fill(free)
 
 
 class AgentPlayer(HostPlayer):

@@ -4,7 +4,7 @@ import csv
 import hashlib
 import io
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 from tailbound.errors import InputError
 from tailbound.judge.verdict import Verdict
 from tailbound.policy.description import describe, skeleton
+from tailbound.policy.origin import Origin, Task
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
 from tailbound.runs import unsealed
@@ -79,7 +80,32 @@ def save_run(path: Path, run: Run) -> None:
 def load_run(path: Path) -> Run:
     saved = verified(path)
     policy, record = policy_from(path / POLICY, *saved.policy), saved.record
-    return Run(policy, saved.verdict(), saved.config, record["steps"], record["seconds"], path)
+    verdict = saved.verdict()
+    if "task" not in saved.policy[1]["policy"]["origin"]:
+        policy = replace(policy, origin=_completed(policy.origin, saved.config, verdict))
+    return Run(policy, verdict, saved.config, record["steps"], record["seconds"], path)
+
+
+def _completed(origin: Origin, config: dict[str, Any], verdict: Verdict) -> Origin:
+    """With what a policy of 0.5.0 or before does not hold, but its run does."""
+    known, task = dict(origin.histories), origin.task
+    record = tuple(
+        (
+            name,
+            replace(
+                known[name], lowest_total=float(totals.min()), highest_total=float(totals.max())
+            ),
+        )
+        for name, totals in verdict.totals.items()
+        if name in known
+    )
+    asked = config["asked"].get("horizon") if "asked" in config else task.horizon
+    task = replace(task, declared_horizon=None if asked else task.horizon)
+    if not config.get("eval_env"):
+        return replace(origin, task=replace(task, record=record))
+    kwargs = json.dumps(config["eval_env_kwargs"])
+    held_out = Task(config["eval_env"], kwargs, config["own_env"], asked, record=record)
+    return replace(origin, task=task, held_out=held_out)
 
 
 def verified(path: Path) -> Saved:

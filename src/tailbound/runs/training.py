@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from tailbound.runs import loop
@@ -24,22 +25,25 @@ def carry_out(
     quiet: bool,
     wait: bool = False,
 ) -> Run:
-    """With `wait`, another process in the folder is waited for, and not an error."""
+    """With `wait`, another process in the folder is waited for, and not an error.
+
+    The folder is held by its absolute path, since a callback may change the working one.
+    """
     with (
         unwinding_on_signals(),
-        claim(out, job.config(), resume, wait) as folder,
+        claim(out and out.absolute(), job.config(), resume, wait) as folder,
         ExitStack() as stack,
     ):
         if tensorboard and isinstance(folder, Folder):
             stack.enter_context(folder.on_board())
         if finished := folder.finished():
             announce(f"{out} holds this run, finished.", quiet)
-            return finished
+            return replace(finished, path=out)
         job = folder.job(job)
         progress = Progress(job, quiet)
         progress.introduce(out)
         try:
-            return loop.run(job, folder, progress, callback, workers)
+            return replace(loop.run(job, folder, progress, callback, workers), path=out)
         except KeyboardInterrupt as interrupt:
             if out is not None:
                 flags = f"--out {shlex.quote(str(out))}" + " --resume" * bool(

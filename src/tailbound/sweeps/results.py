@@ -11,7 +11,7 @@ from tailbound.envs import tasks
 from tailbound.errors import InputError
 from tailbound.risk.check import Check
 from tailbound.risk.constraint import PLAIN_RISK
-from tailbound.risk.grammar import parse_all
+from tailbound.risk.grammar import parse_saved
 from tailbound.runs.config import flattened
 from tailbound.runs.files import FORMAT, damaged, newer_format, write_atomically
 from tailbound.runs.saved import CONFIG, VERDICT, load_config, verified
@@ -62,7 +62,7 @@ class Result:
             options = {name: config[name] for name in _ALWAYS_SAVED if config.get(name)}
             options |= flattened(config["settings"]) | config.get("asked", {})
             options |= {"steps": config["steps"], "repeat": config["plan"]["repeat"]}
-            constraints = tuple(map(str, parse_all(config["constraints"])))
+            constraints = tuple(map(str, parse_saved(config["constraints"])))
             result = cls(config["env"], constraints, config["algo"], options, config["seed"], path)
         except (KeyError, TypeError, AttributeError) as error:
             raise damaged(path / CONFIG, error) from None
@@ -98,7 +98,7 @@ class Result:
         algo = self.options.get("algo", self.method)
         return (
             config.get("seed") == self.seed
-            and parse_all(config["constraints"]) == parse_all(self.constraints)
+            and parse_saved(config["constraints"]) == parse_saved(self.constraints)
             and (self.env not in tasks.NAMES or config.get("env") == self.env)
             and (algo not in METHODS or config.get("algo") == algo)
         )

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
-from tailbound.risk.grammar import parse_all
+from tailbound.risk.grammar import parse_saved
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import STATUSES, Result
 
@@ -33,7 +33,7 @@ class Row:
 
     @cached_property
     def constraints(self) -> tuple[Constraint, ...]:
-        return parse_all(self.results[0].constraints)
+        return parse_saved(self.results[0].constraints)
 
     @property
     def measured(self) -> tuple[Constraint, ...]:

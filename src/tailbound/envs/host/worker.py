@@ -19,6 +19,7 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
+from tailbound.children import shielded_from_ctrl_c
 from tailbound.envs.actions import Actions
 from tailbound.envs.host.copies import Sample, sample_of
 from tailbound.envs.host.env import HostEnv
@@ -46,12 +47,12 @@ class Worker:
             [sys.executable, "-P", "-c", START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            process_group=0,  # Ctrl-C is for the parent, which has a checkpoint to save first
+            **shielded_from_ctrl_c(),  # the parent has a checkpoint to save first
         )
         _write(self._process.stdin, sys.path)
 
     def ask(self, method: str, *arguments: Any) -> None:
-        with suppress(BrokenPipeError):  # `answer` reports it
+        with suppress(OSError):  # a broken pipe, on any platform, which `answer` reports
             _write(self._process.stdin, (method, arguments))
 
     def answer(self) -> Any:
@@ -77,7 +78,7 @@ class Worker:
 
     def dismiss(self) -> None:
         for stream in (self._process.stdin, self._process.stdout):
-            with suppress(BrokenPipeError):
+            with suppress(OSError):
                 stream.close()
 
     def wait(self, seconds: float) -> None:
