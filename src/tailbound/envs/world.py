@@ -1,6 +1,5 @@
 """An environment that has been looked at and found usable."""
 
-import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -39,7 +38,6 @@ class World:
     seconds_per_step: float = field(compare=False)
     """Measured, so it must not decide which episodes are played, but only where."""
     geometry: Geometry | None = field(compare=False, default=None)
-    seconds_to_make: float = field(compare=False, default=1.0)
     learning_wrapper: str | None = field(compare=False, default=None)
 
     @property
@@ -82,9 +80,7 @@ def examine(
     `limited` are those of the totals that a constraint is on.
     """
     recipe = _recipe(source, horizon)._replace(signals=signals_of(totals), limited=tuple(limited))
-    began = time.perf_counter()
     with closing(HostEnv(recipe)) as env:
-        making = time.perf_counter() - began
         observations, actions = env.observations, Actions.of(env.env.action_space, action_bounds)
         core = source.compiled or getattr(env.env, "unwrapped", env.env)
         wrapper = learning_wrapper_of(env.env)
@@ -103,9 +99,7 @@ def examine(
             recipe = recipe._replace(make=source.make)
         trial = _tried(recipe, actions)
     geometry = core if isinstance(core, Geometry) else None
-    return World(
-        source, recipe, observations, actions, tuple(totals), *trial, geometry, making, wrapper
-    )
+    return World(source, recipe, observations, actions, tuple(totals), *trial, geometry, wrapper)
 
 
 def _recipe(source: Source, horizon: int | None) -> Recipe:

@@ -50,7 +50,7 @@ def fair_verdict(
         played = player.play(agent, episodes, seeds)
         return judge(played), [played]
     player.age(episodes)
-    first = player.play(agent, episodes, seeds)
+    first = player.play(agent, episodes, seeds, "few")
     if player.repeats(first):
         return judge(first), [first]
     say(

@@ -20,8 +20,9 @@ from tailbound.rollout.seeds import Seeds, noise_seed
 from tailbound.rollout.segment import Played
 from tailbound.text import Say
 
-On = Literal["any", "one", "new"]
-"""The instances that play: as many as speed needs, a single one, or a new one for each episode."""
+On = Literal["all", "few", "one", "new"]
+"""The instances that play: all that there are, as few as speed allows, a single one, or a new one
+for each episode."""
 Starts = Iterator[tuple[int, int]]
 """The index and the seed of each episode."""
 
@@ -41,12 +42,12 @@ class HostPlayer(ABC):
     @property
     @abstractmethod
     def instances(self) -> int:
-        """How many "any" means."""
+        """How many "few" means."""
 
     @abstractmethod
     def _play(self, agent: Any, starts: Starts, on: On) -> Iterator[tuple[int, Script]]: ...
 
-    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "any") -> Played:
+    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Played:
         recorder = Recorder(self.world, episodes, self._say)
         for index, script in self._play(agent, enumerate(islice(seeds.resets(), episodes)), on):
             recorder.add(index, script)
@@ -70,12 +71,14 @@ class HostPlayer(ABC):
         """
         fleet, scripts = self._fleet, played.scripts
         repeat = (len(scripts[0].rows[0]) - 1) // len(self.world.signals)
-        new = max(FEWEST_NEW, self._spare(played.steps) / self.world.seconds_to_make)
+        spare = math.inf if reseed else self._spare(played.steps) * fleet.processes
+
+        def follow(done: int) -> bool:
+            anew = done < FEWEST_NEW or done * fleet.group.seconds_to_make < spare
+            return fleet.follow(scripts[done : done + fleet.processes], repeat, anew, reseed)
+
         fleet.close()
-        same = all(
-            fleet.follow(scripts[i : i + fleet.processes], repeat, reseed or i < new, reseed)
-            for i in range(0, len(scripts), fleet.processes)
-        )
+        same = all(map(follow, range(0, len(scripts), fleet.processes)))
         fleet.close()
         return same
 
@@ -88,19 +91,24 @@ class PolicyPlayer(HostPlayer):
     """For a policy of ours, which acts for several instances in one call."""
 
     @property
+    def _most(self) -> int:
+        size = self._fleet.size
+        return size if size > 1 and self.world.copies.kind.judged_side_by_side else 1
+
+    @property
     def instances(self) -> int:
         """As few as speed allows, because wear shows only in an instance that has played long."""
         world, processes = self.world, self._fleet.processes
-        if self._fleet.size == 1 or not world.copies.kind.judged_side_by_side:
+        if self._most == 1:
             return 1
         each = math.ceil(SECONDS_IN_A_BATCH / world.seconds_per_step)
         quick = world.seconds_per_step < SECONDS_IN_A_SHARE / ROWS  # workers would gain nothing
         if world.copies.remembers and (processes == 1 or quick):
             return 1
-        return processes * max(1, min(each, ROWS // processes))
+        return min(self._most, processes * max(1, min(each, ROWS // processes)))
 
     def _play(self, agent: Policy, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
-        fleet, count = self._fleet, self.instances if on == "any" else 1
+        fleet, count = self._fleet, {"all": self._most, "few": self.instances}.get(on, 1)
         repeat, names = agent.repeat, self.world.signals
         actor, playing = Actor(agent, names, count), dict[int, tuple[int, Script]]()
 
@@ -129,7 +137,8 @@ class PolicyPlayer(HostPlayer):
                 script.actions.append(action)
                 script.rows.append(row)
             if free := list(compress(slots, ended.tolist())):
-                yield from map(playing.pop, free)
+                for index, script in map(playing.pop, free):
+                    yield index, script._replace(actions=np.array(script.actions))
                 fill(free)
 
 

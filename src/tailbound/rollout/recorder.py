@@ -12,7 +12,7 @@ from tailbound.rollout.segment import Played
 from tailbound.rollout.tally import Tally
 from tailbound.text import Say
 
-SHARE_KEPT, FEWEST_KEPT = 0.1, 30
+SHARE_KEPT, FEWEST_KEPT, MOST_KEPT = 0.1, 30, 10_000
 """A verdict has 30/p episodes for a chance p, so a tenth meets such an event 19 times in 20."""
 
 
@@ -24,13 +24,13 @@ class Recorder:
         self._columns = [(total, world.signals.index(total.signal)) for total in world.totals]
         self._totals, self._marks = np.zeros((episodes, len(world.totals))), np.zeros(episodes)
         self._lowest, self._highest, self._steps = [0.0] * self._width, [0.0] * self._width, 0
-        count = min(episodes, max(FEWEST_KEPT, round(SHARE_KEPT * episodes)))
+        count = min(episodes, MOST_KEPT, max(FEWEST_KEPT, round(SHARE_KEPT * episodes)))
         chosen = np.random.default_rng(0).choice(episodes, count, replace=False)
         self._kept: dict[int, Script | None] = dict.fromkeys(chosen.tolist())
         self._extremes: dict[tuple[int, int], tuple[float, int, Script]] = {}
 
     def add(self, index: int, script: Script) -> None:
-        rows = np.array(script.rows)
+        script = script._replace(rows=(rows := np.array(script.rows)))
         steps = rows[1:, 1:].reshape(-1, self._width).T.tolist()
         readings = [[value for value in signal if value == value] for signal in steps]
         for column, values in enumerate(readings):

@@ -7,11 +7,11 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
-from tailbound.errors import InputError
+from tailbound.errors import InputError, SimulatorError
+from tailbound.guard import ended_by
 from tailbound.runs.cache import use_disk_cache
 from tailbound.runs.training import carry_out
 from tailbound.sweeps.cell import Cell
-from tailbound.sweeps.process import ended_early
 from tailbound.sweeps.results import MANIFEST
 from tailbound.user_file import function_named
 
@@ -79,8 +79,8 @@ def execute(order: Order) -> str | None:
 
 
 def in_a_line(error: BaseException) -> str:
-    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    text = ended_early(repr(error)) if isinstance(error, SystemExit) else f"{kind}{error}"
+    kind = "" if isinstance(error, InputError | SimulatorError) else f"{type(error).__name__}: "
+    text = ended_by(repr(error)) if isinstance(error, SystemExit) else f"{kind}{error}"
     return " ".join(text.split())[:500]
 
 

@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from tailbound.children import kill_leftovers, shielded_from_ctrl_c, terminate_self
 from tailbound.errors import InputError
+from tailbound.guard import ended_by
 
 START = """
 import os, pickle, sys
@@ -32,13 +33,6 @@ SECONDS_TO_EXIT, SECONDS_TO_SAVE = 5, 30
 
 class Died(RuntimeError):
     """The process ended before its generator did."""
-
-
-def ended_early(how: str) -> str:
-    return (
-        f"your code or its simulator ended the process before its work was done ({how}). "
-        "Have it raise an exception instead, which shows the cause."
-    )
 
 
 class Process:
@@ -93,7 +87,7 @@ class Process:
         except (EOFError, pickle.UnpicklingError):
             status = self._process.wait()
             if status == 0:
-                raise Died(ended_early("exit status 0")) from None
+                raise Died(ended_by("exit status 0")) from None
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise Died(f"its process died ({how})") from None
 

@@ -1,5 +1,7 @@
 """Several Gymnasium environments in one process, reset and stepped in batches."""
 
+import math
+import time
 from collections.abc import Sequence
 from copy import copy
 from typing import Any, NamedTuple
@@ -27,10 +29,14 @@ class Group:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.envs = recipe, dict[int, HostEnv]()
+        self.seconds_to_make = math.inf
+        """The least that it has taken to make an instance."""
 
     def env(self, slot: int) -> HostEnv:
         if slot not in self.envs:
+            began = time.perf_counter()
             self.envs[slot] = HostEnv(self._recipe)
+            self.seconds_to_make = min(self.seconds_to_make, time.perf_counter() - began)
         return self.envs[slot]
 
     def renew(self, seed: int | None = None) -> None:

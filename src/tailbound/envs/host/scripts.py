@@ -9,9 +9,9 @@ from jaxtyping import Float
 
 class Script(NamedTuple):
     seed: int
-    actions: list[Any]
+    actions: Any
     """One for each decision."""
-    rows: list[np.ndarray]
+    rows: Any
     """What came of the reset, and then of each action. See `rows_of`."""
 
 
