@@ -157,7 +157,7 @@ def test_an_environment_may_change_folder_and_one_that_exits_fails_in_words(tmp_
     assert not any((tmp_path / "scratch").iterdir())
     assert (quits.status, vanishes.status) == ("failed", "failed")
     assert "exit" in quits.error.lower()
-    assert "before its work was done (exit status 0)" in vanishes.error
+    assert "ended the process with exit status 0" in vanishes.error
 
 
 def test_ones_own_environment_is_reused_only_when_vouched_for(unbroken, tmp_path):
