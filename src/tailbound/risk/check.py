@@ -10,6 +10,7 @@ from tailbound.risk import bounds
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.history import History
 from tailbound.risk.measures import BestShare, Floats, Mean, Quantile, Worst, WorstShare, risk_of
+from tailbound.risk.tail import past_the_worst
 
 Status = Literal["met", "violated", "undecided"]
 
@@ -18,6 +19,12 @@ FEWEST_IN_TAIL = 10
 FEWEST_FOR_NEVER = 300
 ALLOWANCE = 0.01
 MOST_SUGGESTED = 10**8
+INSTEAD = "limit a quantile or a probability instead, or cap the total where episodes reach it"
+UNBOUNDED = f"the worst episodes tail off so slowly that this measure may be infinite; {INSTEAD}"
+TOO_HEAVY = (
+    "the worst episodes tail off so slowly that far worse ones, too rare to have been seen, "
+    f"could break the limit; {INSTEAD}"
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class _Finding(NamedTuple):
     upper: float | None = None
     needed: float | None = None
     by_allowance: bool = False
+    reason: str | None = None
 
 
 def check(
@@ -73,6 +81,7 @@ def check(
         worst=float(constraint.sign * losses[-1]) + 0.0,
         by_allowance=found.by_allowance,
         episodes_needed=_rounded_up(found.needed) if found.status == "undecided" else None,
+        reason=found.reason,
     )
 
 
@@ -139,7 +148,11 @@ def _by_bootstrap(
 
     worse = bounds.worse_than_seen(losses, history.step, history.recent_worst(constraint.sign))
     better = bounds.better_than_seen(losses, history.step, history.never_negative(constraint.sign))
-    upper = float(bounds.distortion_upper(measure, losses, np.array([worse]), seed)[0])
+    heavy = past_the_worst(measure, losses, n)
+    upper = math.inf
+    if heavy < math.inf:
+        pseudo = np.array([max(worse, heavy)])
+        upper = float(bounds.distortion_upper(measure, losses, pseudo, seed)[0])
     lower = bounds.distortion_lower(measure, losses, better, seed, alpha)
     passing = passing_level(limit, losses[-1])
     status = _status(lower, upper, passing)
@@ -150,6 +163,11 @@ def _by_bootstrap(
         )
 
     risk = risk_of(measure, losses)
+    if heavy == math.inf:
+        return _Finding(status, lower, reason=UNBOUNDED if status == "undecided" else None)
+    if heavy > worse and risk <= passing:
+        # Such a bound closes in far more slowly than 1/√n, so no number of episodes is suggested.
+        return _Finding(status, lower, upper, reason=TOO_HEAVY)
     width, gap = (upper - risk if risk <= passing else risk - lower), abs(passing - risk)
     # A bound closes in as 1/√n, or as 1/n where only the pseudo-episode holds it open.
     power = 1 if risk == losses[-1] else 2
