@@ -6,13 +6,19 @@ from tailbound.risk.measures import Floats
 from tailbound.risk.pareto import Terms
 
 FEWEST = 10
+FEWEST_AFTER_BREAK = 30
+"""Where there is one cluster there may be more, and fewer losses could not show their breaks."""
 MOST = 2000
+AT_A_CAP = 3
+"""A total whose worst value comes up this often has a ceiling."""
 FEWEST_DISTINCT = 5
 SAME = 1e-4
 """Excesses closer than this share of their median differ only by rounding."""
 BREAK = 7.5
 """The gain in log-likelihood that marks a break. An unbroken tail shows it once in 30 or so."""
 STRAYS = 3
+KEPT = 0.85
+"""The share of the losses above a break that is fitted. The lowest still mix with those below."""
 BENDS = 48
 
 
@@ -23,10 +29,11 @@ def peaks(ordered: Floats) -> Floats:
     ends at the highest break in its law, as in Grama and Spokoiny (2008). Unlike them we split
     from the whole downwards, and a break above which lie only a few strays drops the strays.
     """
-    excesses = _untied(ordered[-min(len(ordered) // 2, MOST) - 1 :])
-    while len(excesses) >= FEWEST and (above := _break(excesses)):
-        excesses = excesses[above:] if above <= STRAYS else _worst(excesses, above - 1)
-    if len(excesses) < FEWEST:
+    excesses, fewest = _untied(ordered[-min(len(ordered) // 2, MOST) - 1 :]), FEWEST
+    while len(excesses) >= fewest and (above := _break(excesses)):
+        excesses = excesses[above:] if above <= STRAYS else _worst(excesses, int(KEPT * above))
+        fewest = FEWEST_AFTER_BREAK
+    if len(excesses) < fewest or ordered[-AT_A_CAP] == ordered[-1]:
         return excesses[:0]
     return _worst(excesses, max(_past_the_hump(ordered), FEWEST))
 

@@ -11,8 +11,8 @@ from tailbound.risk.peaks import peaks
 
 EVIDENCE = 2.5
 """The log-likelihood ratio that shows a tail to be heavy. An exponential one reaches it 1 in 80."""
-EVIDENCE_WITHOUT_WORST = 0.5
-DOUBTED_IN_FORECAST = 10
+DOUBT, DOUBT_IN_FORECAST = (3, 0.5), (10, EVIDENCE)
+"""How many of the worst losses are set aside, and the evidence that must remain without them."""
 DROP = 2.11
 """Half of 2.054²: the fall in log-likelihood at a one-sided 98% bound. The bootstrap errs too."""
 BENDS = 200
@@ -51,13 +51,10 @@ def heavy_tail(ordered: Floats, weight: float = 1.0) -> Tail | None:
 
 
 def _shown_heavy(terms: Terms, weight: float) -> bool:
-    """One crash is not a tail. Nor are a few, where a larger test will see them as a cluster."""
-    if weight > 1:
-        rest = terms.only(slice(DOUBTED_IN_FORECAST, None))
-        if not rest.logs.size or rest.evidence < EVIDENCE:
-            return False
-    without_worst = terms.only(slice(1, None))
-    return terms.evidence >= EVIDENCE and without_worst.evidence >= EVIDENCE_WITHOUT_WORST
+    """Three crashes are not a tail. Nor are ten, where a larger test will see them as a cluster."""
+    doubted, needed = DOUBT_IN_FORECAST if weight > 1 else DOUBT
+    rest = terms.only(slice(doubted, None))
+    return terms.evidence >= EVIDENCE and rest.logs.size > 0 and rest.evidence >= needed
 
 
 def past_the_worst(measure: Distortion, ordered: Floats, n: int) -> float:
