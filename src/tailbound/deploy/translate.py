@@ -28,7 +28,8 @@ class Graph:
 
     def add(self, operator: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
         output = output or f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        # Without names, onnxruntime 1.20 gives two of its fused nodes one name, and refuses them.
+        self.nodes.append(helper.make_node(operator, inputs, [output], output, **attributes))
         return output
 
     def constant(self, value: Any, dtype: Any = np.int64) -> str:
