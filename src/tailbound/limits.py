@@ -2,6 +2,7 @@
 
 import psutil
 
+from tailbound import cgroups
 from tailbound.errors import InputError, require
 
 LARGEST = {
@@ -35,8 +36,20 @@ def require_at_most(limit: int, size: int, what: str, fix: str) -> None:
 
 
 def require_memory(needed: float, what: str, fix: str) -> None:
-    if needed > (installed := psutil.virtual_memory().total):
-        raise InputError(
-            f"{what} would need about {needed / 1e9:,.0f} GB of memory, and this machine has "
-            f"{installed / 1e9:,.0f} GB. {fix}"
+    if needed > (usable := usable_memory()):
+        holder = (
+            "machine has" if usable == psutil.virtual_memory().total else "container or job has"
         )
+        raise InputError(
+            f"{what} would need about {needed / 1e9:,.1f} GB of memory, and this {holder} "
+            f"{usable / 1e9:,.1f} GB. {fix}"
+        )
+
+
+def usable_memory(*, free: bool = False) -> int:
+    """In bytes: the machine's, or the limit of a container or a job if that is less.
+
+    With `free`, only what is not in use now.
+    """
+    machine = psutil.virtual_memory()
+    return min([machine.available if free else machine.total, *cgroups.memory(free)])
