@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -34,3 +35,19 @@ def test_the_quick_start_works_outside_the_checkout(form, python, tmp_path):
     run("venv/bin/pip", "install", "--only-binary", ":all:", package)
     printed = run("venv/bin/tailbound", "train", "gamble", "--json")
     assert json.loads(printed)["status"] == "met"
+
+
+def test_a_text_space_has_one_order_in_every_process():
+    """Gymnasium before 1.4 orders a set of characters by hash, and its default is one."""
+    code = (
+        "from gymnasium.spaces import Text\n"
+        "for given in ({}, {'charset': set('abcdefgh')}, {'charset': 'hgfedcba'}):\n"
+        "    print(Text(3, **given).character_list)"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    )
+    assert first == second
