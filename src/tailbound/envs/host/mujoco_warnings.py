@@ -1,0 +1,76 @@
+"""MuJoCo's warnings, each shown once. By itself it repeats them for every copy of an environment,
+and also writes them to MUJOCO_LOG.TXT in the user's folder."""
+
+import re
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+NUMBER = re.compile(r"(?<![\w'\"])-?\d+(\.\d+)?(e[-+]?\d+)?")
+
+_shown: set[str] = set()
+_held: list[str] | None = None
+
+
+def watch() -> None:
+    """Call it before the user's code runs. It is cheap, and never imports MuJoCo."""
+    if mujoco := sys.modules.get("mujoco"):
+        _take_over(mujoco)
+    elif _OnImport not in sys.meta_path:
+        sys.meta_path.insert(0, _OnImport)
+
+
+def hold() -> None:
+    """`watch`, in a worker: it keeps its warnings, for the parent to `show`."""
+    global _held
+    _held = []
+    watch()
+
+
+def take_held() -> list[str]:
+    return [_held.pop(0) for _ in range(len(_held))] if _held else []
+
+
+def show(texts: Sequence[str]) -> None:
+    """A worker's warnings go where this process's own go, which may be the user's handler."""
+    for text in texts:
+        mujoco = sys.modules.get("mujoco")
+        ((mujoco and mujoco.get_mju_user_warning()) or _once)(text)
+
+
+def _once(text: str) -> None:
+    kind = NUMBER.sub("", text)  # the time and the joint of a warning do not make it a new one
+    if kind not in _shown:
+        _shown.add(kind)
+        if _held is None:
+            print(f"MuJoCo warns: {text}", file=sys.stderr)
+        else:
+            _held.append(text)
+
+
+def _take_over(mujoco: ModuleType) -> None:
+    # A user's own module may have that name.
+    if hasattr(mujoco, "get_mju_user_warning") and mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(_once)
+
+
+class _OnImport:
+    """A constructor may import MuJoCo and load a model that warns, before we have another turn."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "mujoco":
+            return None
+        others = (each for each in sys.meta_path if each is not cls and hasattr(each, "find_spec"))
+        spec = next(filter(None, (other.find_spec(name, path) for other in others)), None)
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Loader(name, spec.loader.path)
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _take_over(module)
