@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tailbound.envs import tasks
 from tailbound.envs.compiled import CompiledEnv
+from tailbound.hardware.precision import single_precision
 
 
 class AsGymnasium(gymnasium.Env):
@@ -34,12 +35,14 @@ class AsGymnasium(gymnasium.Env):
 
         self._start, self._advance = jax.jit(start), jax.jit(advance)
 
+    @single_precision()
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[NDArray, dict]:
         super().reset(seed=seed)
         self._key, state, observation = self._start(self.np_random.integers(2**32, dtype=np.uint32))
         self._states = [state]
         return np.array(observation, self.observation_space.dtype), {}
 
+    @single_precision()
     def step(self, action: Any) -> tuple[NDArray, float, bool, bool, dict]:
         self._key, state, outcome = self._advance(self._key, self._states[-1], np.asarray(action))
         self._states = [*self._states, state] if self.render_mode else [state]

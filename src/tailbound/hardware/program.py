@@ -9,6 +9,7 @@ import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tailbound.hardware.devices import on_cpu
+from tailbound.hardware.precision import single_precision
 
 FOR_A_CPU = {
     "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256, even where there is more
@@ -42,25 +43,36 @@ class Program:
         self._jitted, self._thread = jit(function), ThreadPoolExecutor(1)
         self._compiled: Future[Any] | None = None
 
+    @single_precision()
     def prepare(self, *arguments: Any) -> Future[Any]:
         """Start compiling, and return at once. Shapes will do for arguments."""
         if self._compiled is None:
             # A GPU's default keeps three digits, so it would judge another policy than a CPU runs.
             with jax.default_matmul_precision("float32"):
                 lowered = self._jitted.lower(*self._placed(arguments))
-            self._compiled = self._thread.submit(lowered.compile)
+            self._compiled = self._thread.submit(single_precision()(lowered.compile))
         return self._compiled
 
+    @single_precision()
     def shapes(self, *arguments: Any) -> Any:
         return self._jitted.eval_shape(*arguments)
 
+    @single_precision()
     def __call__(self, *arguments: Any) -> Any:
         compiled, placed = self.prepare(*arguments).result(), self._placed(arguments)
-        results = self._thread.submit(lambda: jax.block_until_ready(compiled(*placed))).result()
+        results = self._thread.submit(_run, compiled, placed).result()
         return self._copies.ordinary(results) if self._copies else results
 
     def _placed(self, arguments: Any) -> Any:
         return jax.tree.map(self._copies.in_both, arguments) if self._copies else arguments
+
+
+def _run(compiled: Callable[..., Any], arguments: Any) -> Any:
+    """This thread has the user's global precision, which a callback of their environment needs."""
+    if jax.enable_x64.value:
+        with single_precision():
+            arguments = jax.device_put(arguments)
+    return jax.block_until_ready(compiled(*arguments))
 
 
 class _Copies:
