@@ -119,8 +119,8 @@ def percent_met(options: argparse.Namespace, cell: tuple[str, int]) -> float:
     for index in range(options.samples):
         sample, earlier = totals.draw(n, rng), totals.draw(5 * n * totals.remembered, rng)
         history = History.of(np.array([totals.step]), np.append(earlier, sample))
-        fitted = HEAVY_TAIL(np.sort(totals.sign * sample))
-        tail.heavy_tail = lambda *_, fitted=fitted: fitted
+        fit = functools.cache(functools.partial(HEAVY_TAIL, np.sort(totals.sign * sample)))
+        tail.heavy_tail = lambda _, *options, fit=fit: fit(*options)
         seed = index // SAMPLES_A_SEED
         met += [check(c, sample, history, seed).status == "met" for c in constraints]
     return 100 * (met.min() if options.room else met.max()) / options.samples

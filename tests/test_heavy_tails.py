@@ -153,3 +153,18 @@ def test_the_forecast_follows_the_widened_bound():
     for sample in (totals, ideal(stats.pareto(2.5), 500)):
         outlook = forecast(parse(text), sample, UNIT_STEPS, 2000)
         assert outlook.upper == pytest.approx(upper, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.pareto(1.3, 100),
+        lambda rng: mixed(rng, rng.random(1000), 5 + 5 * rng.pareto(1.3, 1000), 0.06),
+    ],
+    ids=["a small test", "a small cluster"],
+)
+def test_a_tail_that_few_episodes_reach_is_not_presumed_light(draw):
+    samples = [np.sort(draw(np.random.default_rng(seed))) for seed in range(100)]
+    unbounded = [past_the_worst(Cpw(0.71), x, len(x)) == math.inf for x in samples]
+    unnoticed = [heavy_tail(x) is None for x in samples]
+    assert sum(unbounded) >= 90 > 100 - sum(unnoticed)

@@ -37,6 +37,7 @@ from tailbound.exact.linear import require_linear
 from tailbound.exact.solution import Solution
 from tailbound.exact.tables import require_tables
 from tailbound.hardware.lanes import ask_for_lanes
+from tailbound.hardware.precision import single_precision
 from tailbound.judge import tasks
 from tailbound.judge.evaluate import open_player, verdict_on
 from tailbound.judge.verdict import Verdict
@@ -69,6 +70,7 @@ from tailbound.text import Say
 AnyPath = str | PathLike[str]
 
 
+@single_precision()
 def train(
     env: Any,
     constraint: Constraints = None,
@@ -155,6 +157,7 @@ def train(
     )
 
 
+@single_precision()
 def sweep(
     study: AnyPath | Mapping[str, Any],
     out: AnyPath,
@@ -185,6 +188,7 @@ def sweep(
     return sweeping.run(plan, Path(out), launch, resume, partial(announce, quiet=quiet))
 
 
+@single_precision()
 def check(
     env: Any,
     *,
@@ -206,11 +210,13 @@ def check(
     return survey(world, episodes, int(seed))
 
 
+@single_precision()
 def load(path: AnyPath) -> Run:
     """A finished run, with its policy and verdict. It needs no environment and runs no code."""
     return load_run(Path(path))
 
 
+@single_precision()
 def evaluate(
     policy: Any,
     env: Any = None,
@@ -247,6 +253,7 @@ def evaluate(
         return verdict_on(player, agent, tasks.origin_of(agent), constraints, episodes, seeds, say)
 
 
+@single_precision()
 def stress(
     policy: Any,
     perturb: str,
@@ -321,6 +328,7 @@ def _trial(
     return agent, world, written, int(episodes or default_episodes(world, written, steps))
 
 
+@single_precision()
 def solve(
     env: Any,
     constraint: Constraints = None,
@@ -345,12 +353,14 @@ def solve(
     return exact.solve(examine(source, totals_of(constraints), horizon, None, limited), constraints)
 
 
+@single_precision()
 def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
     """Write the whole policy as one ONNX graph, which needs only onnxruntime."""
     write_onnx(our_policy(policy, "be exported"), Path(out))
     return Path(out)
 
 
+@single_precision()
 def report(
     runs: Run | Sweep | AnyPath | Sequence[Run | Sweep | AnyPath],
     out: AnyPath = "report.html",

@@ -18,11 +18,14 @@ from gymnasium.utils import EzPickle
 from tailbound.envs import tasks
 from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
+from tailbound.envs.host import mujoco_warnings
 from tailbound.envs.host.env import Recipe, close
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.envs.host.wrappers import SixValues, time_limit_of
+from tailbound.envs.wide import as_precise_as_asked
 from tailbound.errors import InputError, did_you_mean, require_extra
 from tailbound.guard import Guard
+from tailbound.hardware.precision import users_precision
 from tailbound.user_file import MOVED_TO, defined_in, importing, module_name, split_name
 
 NOT_SAVED = "<not saved: "
@@ -107,7 +110,9 @@ class Lent:
         pass
 
 
+@users_precision()
 def resolve(env: Any, kwargs: Mapping[str, Any] | None = None) -> Source:
+    mujoco_warnings.watch()
     if not isinstance(kwargs, Mapping | None):
         raise InputError(f'env_kwargs must map names to values, as in {{"size": 8}}: {kwargs!r}.')
     arguments = dict(kwargs or {})
@@ -232,7 +237,8 @@ def _is_held_by(factory: Any, core: Any) -> bool:
 
 def _as_compiled(name: str, env: Any) -> Source | None:
     if isinstance(env, CompiledEnv) and not isinstance(env, gymnasium.Env):
-        return Source(name, partial(AsGymnasium, env), env, env.horizon, core=_core_name(env))
+        core, env = _core_name(env), as_precise_as_asked(env)
+        return Source(name, partial(AsGymnasium, env), env, env.horizon, core=core)
     return None
 
 

@@ -17,7 +17,7 @@ from tailbound.envs.host.generators import draws_globally
 from tailbound.envs.host.trial import Trial, random_steps, require_any_seed, same, trace, try_out
 from tailbound.envs.host.wrappers import learning_wrapper_of
 from tailbound.envs.observations import Observations
-from tailbound.envs.source import Source
+from tailbound.envs.source import Source, resolve
 from tailbound.errors import InputError, SimulatorError
 from tailbound.limits import LARGEST
 from tailbound.risk.totals import Total, signals_of
@@ -87,7 +87,7 @@ def examine(
         if source.compiled:
             check_compiled(source.compiled, actions, recipe.signals, limited)
             if source.own:
-                twin = source.constructor(**source.arguments) if source.constructor else core
+                twin: Any = resolve(source.given, source.arguments).compiled
                 require_pure(source.compiled, twin, actions)
         elif draws_globally(lambda: (require_any_seed(env), trace(random_steps(env, actions, 0)))):
             recipe = recipe._replace(draws_globally=True)

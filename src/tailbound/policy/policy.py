@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
 from tailbound.hardware.devices import near_python
+from tailbound.hardware.precision import single_precision
 from tailbound.policy.distributions import Distribution, Squashed, distribution_for
 from tailbound.policy.episode import Episode, Interface
 from tailbound.policy.memories import Memory
@@ -144,4 +145,4 @@ class Policy(eqx.Module):
         return 1, totals, totals, self.memory.note_size, self.actions.size
 
 
-_compiled_step = jax.jit(Policy.step)
+_compiled_step = single_precision()(jax.jit(Policy.step))

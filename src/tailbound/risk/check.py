@@ -19,7 +19,10 @@ FEWEST_IN_TAIL = 10
 FEWEST_FOR_NEVER = 300
 ALLOWANCE = 0.01
 MOST_SUGGESTED = 10**8
-INSTEAD = "limit a quantile or a probability instead, or cap the total where episodes reach it"
+INSTEAD = (
+    "limit a quantile or a probability instead, or cap the total where episodes reach it. If few "
+    "episodes are in that tail, more of them may show it to be lighter"
+)
 UNBOUNDED = f"the worst episodes tail off so slowly that this measure may be infinite; {INSTEAD}"
 TOO_HEAVY = (
     "the worst episodes tail off so slowly that far worse ones, too rare to have been seen, "

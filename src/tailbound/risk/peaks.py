@@ -22,7 +22,7 @@ KEPT = 0.85
 BENDS = 48
 
 
-def peaks(ordered: Floats) -> Floats:
+def peaks(ordered: Floats, small_clusters: bool = False) -> Floats:
     """The tail's excesses over its threshold, the worst first; none where it is too short to fit.
 
     A second cluster, such as crashes, would look like a heavy tail beside the bulk. So the tail
@@ -32,7 +32,7 @@ def peaks(ordered: Floats) -> Floats:
     excesses, fewest = _untied(ordered[-min(len(ordered) // 2, MOST) - 1 :]), FEWEST
     while len(excesses) >= fewest and (above := _break(excesses)):
         excesses = excesses[above:] if above <= STRAYS else _worst(excesses, int(KEPT * above))
-        fewest = FEWEST_AFTER_BREAK
+        fewest = FEWEST if small_clusters else FEWEST_AFTER_BREAK
     if len(excesses) < fewest or ordered[-AT_A_CAP] == ordered[-1]:
         return excesses[:0]
     return _worst(excesses, max(_past_the_hump(ordered), FEWEST))

@@ -19,6 +19,9 @@ BENDS = 200
 DEPTHS = np.append(0.0, np.geomspace(0.01, 600, 400))
 """Values of v at which a chance e^(−v) is still a float."""
 FADED = 1e-3
+FEWEST_TO_TELL, FEWEST_PEAKS_TO_TELL, LEAN = 1000, 100, 0.1
+STEEP = 0.99
+"""Under this `_slope`, a measure gives rare episodes more than their share."""
 
 
 class Tail(NamedTuple):
@@ -30,24 +33,31 @@ class Tail(NamedTuple):
     """An upper confidence bound on ξ."""
     scale: float
     """σ at the sample's worst loss, for that bound."""
+    presumed: bool
+    """Too few losses were at hand to tell, so the bound stands in for the likeliest ξ."""
 
 
-def heavy_tail(ordered: Floats, weight: float = 1.0) -> Tail | None:
+def heavy_tail(ordered: Floats, weight: float = 1.0, steep: bool = False) -> Tail | None:
     """A peaks-over-threshold fit (Davison and Smith, 1990), if it is heavier than exponential.
 
-    The bound is from the profile likelihood, with each loss counted as `weight` episodes.
+    The bound is from the profile likelihood, with each loss counted as `weight` episodes. A few
+    losses cannot show that a tail is heavy. So under a `steep` measure, a small test must show it
+    to be light, and in a small tail of a large test any lean towards a heavy one is enough.
     """
-    excesses = peaks(ordered)
+    small = steep and weight * len(ordered) < FEWEST_TO_TELL
+    excesses = peaks(ordered, small_clusters=small)
     if not len(excesses):
         return None
     terms = Terms.of(excesses, BENDS)
-    if not _shown_heavy(terms, weight):
-        return None
     profile, scales = terms.profile, terms.scales
     shapes = terms.bends * scales
+    leans = weight * len(excesses) < FEWEST_PEAKS_TO_TELL and shapes[profile.argmax()] > LEAN
+    presumed = small or bool(steep and leans)
+    if not (presumed or _shown_heavy(terms, weight)):
+        return None
     bound = np.flatnonzero(profile >= profile.max() - DROP / weight)[-1]
     scale = scales[bound] + shapes[bound] * excesses[0]
-    return Tail(float(shapes[profile.argmax()]), float(shapes[bound]), float(scale))
+    return Tail(float(shapes[profile.argmax()]), float(shapes[bound]), float(scale), presumed)
 
 
 def _shown_heavy(terms: Terms, weight: float) -> bool:
@@ -64,8 +74,9 @@ def past_the_worst(measure: Distortion, ordered: Floats, n: int) -> float:
     sample that is w times smaller, x is σ(w^ξ − 1)/ξ further out, and σ is w^ξ times larger.
     """
     weight = n / len(ordered)
-    tail = heavy_tail(ordered, weight)
-    if tail is None or not _outgrows_bootstrap(measure, tail.shape, n):
+    slope = _slope(measure, n)
+    tail = heavy_tail(ordered, weight, slope < STEEP)
+    if tail is None or (tail.heaviest if tail.presumed else tail.shape) <= slope - 0.5:
         return -math.inf
     growth = weight**tail.shape
     further = (growth - 1) / tail.shape + growth * reach(measure, tail.heaviest, n)
@@ -85,11 +96,11 @@ def reach(measure: Distortion, shape: float, n: int) -> float:
     return math.inf if terms[-1] > FADED else float(np.trapezoid(terms, DEPTHS))
 
 
-def _outgrows_bootstrap(measure: Distortion, shape: float, n: int) -> bool:
-    """Whether ξ > b − ½, past which the estimate has infinite variance (Jones and Zitikis, 2003).
+def _slope(measure: Distortion, n: int) -> float:
+    """b, such that past ξ = b − ½ the estimate has infinite variance (Jones and Zitikis, 2003).
 
     Their b is the limit of the slope of log g(s) in log s. We take the slope at the sample's worst,
     since Wang's is still far from its limit there.
     """
     here, further = measure.distort(np.array([1.0, 0.5]) / (n + 1))
-    return bool(further > 0 and shape > math.log2(here / further) - 0.5)
+    return math.log2(here / further) if further > 0 else math.inf

@@ -13,6 +13,7 @@ import numpy as np
 from tailbound.envs.host.fleet import SECONDS_IN_A_SHARE, Fleet
 from tailbound.envs.host.scripts import Script, first_rows, rows_of
 from tailbound.envs.world import World
+from tailbound.hardware.precision import users_precision
 from tailbound.policy.policy import Policy
 from tailbound.rollout.actor import ROWS, Actor
 from tailbound.rollout.recorder import Recorder
@@ -148,6 +149,10 @@ class AgentPlayer(HostPlayer):
     @property
     def instances(self) -> int:
         return 1
+
+    @users_precision()
+    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Played:
+        return super().play(agent, episodes, seeds, on)
 
     def _play(self, agent: Any, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
         group, flatten = self._fleet.group, self.world.observations.flatten

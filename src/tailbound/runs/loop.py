@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailbound.envs.host.fleet import open_fleet
+from tailbound.hardware.precision import users_precision
 from tailbound.judge.evaluate import open_player
 from tailbound.judge.sampling import Player
 from tailbound.learn.constraints.window import TOLERANCE
@@ -121,7 +122,7 @@ def _train(
             folder.log(row)
             training = following
             progress.update(row)
-            if callback and _says_stop(callback(dict(row))):
+            if callback and _says_stop(users_precision()(callback)(dict(row))):
                 break
             if (now := time.monotonic()) > due:
                 folder.checkpoint(training)

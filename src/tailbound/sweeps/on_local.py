@@ -5,8 +5,8 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import loky
-import psutil
 
+from tailbound.limits import usable_memory
 from tailbound.sweeps.orders import RUN_ENVIRONMENT, Order, Outcome, execute
 from tailbound.sweeps.process import Died, Process
 
@@ -16,7 +16,7 @@ BYTES_FOR_A_RUN = 1.5e9
 def usual_workers(orders: Sequence[Order]) -> int:
     """As many as the cores and the memory allow."""
     cores = loky.cpu_count() // max(order.cores for order in orders)
-    return max(1, min(cores, int(psutil.virtual_memory().available / BYTES_FOR_A_RUN)))
+    return max(1, min(cores, int(usable_memory(free=True) / BYTES_FOR_A_RUN)))
 
 
 def launch(orders: Sequence[Order], workers: int | None) -> Generator[Outcome, None, None]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tailbound.errors import InputError, SimulatorError
 from tailbound.guard import ended_by
+from tailbound.hardware.precision import single_precision
 from tailbound.runs.cache import use_disk_cache
 from tailbound.runs.training import carry_out
 from tailbound.sweeps.cell import Cell
@@ -51,6 +52,7 @@ class Order(NamedTuple):
         return self.cell.group.conduct.get("workers", 1)
 
 
+@single_precision()
 def execute(order: Order) -> str | None:
     """Begin or continue the run, in a process that does nothing else. Gives its error, if any."""
     try:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from tailbound.errors import InputError
+from tailbound.hardware.precision import single_precision
 from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.runs.board import require_tensorboard
@@ -58,6 +59,7 @@ def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | N
             yield None
 
 
+@single_precision()
 def _vet_stage(groups: Sequence[Group], place: Place, play: bool) -> None:
     """Any environment may change the current folder, so we keep going back."""
     place.enter()

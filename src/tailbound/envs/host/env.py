@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tailbound.envs.host import mujoco_warnings
 from tailbound.envs.host.generators import OwnGenerators
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.envs.observations import Observations
 from tailbound.envs.signals import read_signals, two_returns
 from tailbound.errors import InputError, SimulatorError
 from tailbound.guard import Guard
+from tailbound.hardware.precision import in_users_precision
 from tailbound.limits import LARGEST
 from tailbound.risk.totals import Total
 
@@ -56,7 +59,8 @@ class HostEnv:
         self._levels = [total for total in recipe.limited if total.needs_a_reading]
         self._on_return = {total.kind for total in recipe.limited if total.signal == "return"}
         self._unread, self._earned = self._levels, 0.0
-        self._guard, self._generators = Guard(recipe.folder), None
+        self._call = in_users_precision(partial(_guarded, Guard(recipe.folder)))
+        mujoco_warnings.watch()
         try:
             self.env = self._call(recipe.make)
         except (InputError, SimulatorError):
@@ -64,6 +68,8 @@ class HostEnv:
         except Exception as error:  # it was made once already, when its name was resolved
             raise only_once(error) from error
         self._generators = OwnGenerators() if recipe.draws_globally else None
+        if self._generators:
+            self._call = partial(_drawing_from, self._generators, self._call)
         try:
             self.observations = Observations.of(self.env.observation_space)
         except InputError:
@@ -111,13 +117,6 @@ class HostEnv:
     def close(self) -> None:
         self._call(close, self.env)
 
-    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        with WATCHDOG, self._guard:
-            if self._generators is None:
-                return method(*arguments)
-            with self._generators:
-                return method(*arguments)
-
     def _require_readings(self, signals: list[float], ended: bool) -> None:
         read = dict(zip(self.signals, signals, strict=True))
         self._unread = [total for total in self._unread if math.isnan(read[total.signal])]
@@ -131,6 +130,16 @@ class HostEnv:
             meanings = [reward, self._earned] if self._on_return == {"sum"} else [reward]
             if not (isinstance(entry, Real) and np.isclose(float(entry), meanings, 1e-4).any()):
                 raise two_returns()
+
+
+def _guarded(guard: Guard, method: Callable[..., Any], *arguments: Any) -> Any:
+    with WATCHDOG, guard:
+        return method(*arguments)
+
+
+def _drawing_from(generators: OwnGenerators, call: Callable[..., Any], *arguments: Any) -> Any:
+    with generators:
+        return call(*arguments)
 
 
 def five_values(result: Any) -> tuple[Any, Any, Any, Any, Mapping[str, Any]]:

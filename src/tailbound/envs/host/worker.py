@@ -21,11 +21,13 @@ import psutil
 
 from tailbound.children import shielded_from_ctrl_c
 from tailbound.envs.actions import Actions
+from tailbound.envs.host import mujoco_warnings
 from tailbound.envs.host.copies import Sample, sample_of
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.host.group import Group
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.errors import InputError, SimulatorError
+from tailbound.hardware.precision import user_wants_64_bits
 from tailbound.user_file import import_file
 
 SECONDS_AWAKE = 0.001 if os.name == "posix" else 0  # elsewhere, `select` takes no pipes
@@ -45,6 +47,7 @@ class Worker:
     def __init__(self) -> None:
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", START],
+            env=os.environ | {"JAX_ENABLE_X64": str(user_wants_64_bits())},  # as a script set it
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             **shielded_from_ctrl_c(),  # the parent has a checkpoint to save first
@@ -59,13 +62,14 @@ class Worker:
         """What the method returned. What it raised is raised here, with its own traceback."""
         try:
             with WATCHDOG:
-                value, failure = _read(self._process.stdout)
+                value, failure, warnings = _read(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
             status = self._process.wait()
             raise SimulatorError(
                 f"A worker process died with status {status} while it stepped the environment. "
                 "To see why, step it in this process: workers=1, or --workers 1."
             ) from None
+        mujoco_warnings.show(warnings)
         if failure is None:
             return value
         try:
@@ -95,6 +99,7 @@ class Worker:
 
 def serve(answers: IO[bytes]) -> None:
     """The worker's end. The first request is `open`, and the rest are methods of the group."""
+    mujoco_warnings.hold()
     group, WATCHDOG.enabled = None, False  # the parent watches, and says it once
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         while True:
@@ -106,9 +111,10 @@ def serve(answers: IO[bytes]) -> None:
                 else:
                     value = getattr(group, method)(*arguments)
             except Exception as error:
-                _write(answers, (_pickled(error), traceback.format_exc()))
+                answer = _pickled(error), traceback.format_exc()
             else:
-                _write(answers, (value, None))
+                answer = value, None
+            _write(answers, (*answer, mujoco_warnings.take_held()))
 
 
 def _open(file: Path | None, pickled_recipe: bytes, actions: Actions) -> tuple[Group, Sample]:
