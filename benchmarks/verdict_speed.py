@@ -2,7 +2,8 @@
 
     python benchmarks/verdict_speed.py OTHER/src
 
-Each case is `tb.evaluate` in a fresh process. The two take turns, and the medians are compared.
+Each case is `tb.evaluate` in a fresh process, of one policy that the other checkout has trained.
+The two take turns, and the medians are compared.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -60,20 +62,22 @@ CASES: dict[str, tuple[Any, dict[str, Any]]] = {
 }
 
 
-def seconds_of(case: str) -> float:
+def seconds_of(case: str, run: Path) -> float:
     import tailbound as tb
 
     env, options = CASES[case]
     limit = "cvar(return, 0.9) >= 0" if isinstance(env, str) else "cvar(cost, 0.9) <= 900"
-    policy = tb.train(env, steps=512, episodes=1, quiet=True).policy
+    if not run.exists():
+        tb.train(env, steps=512, episodes=1, out=run, quiet=True)
+    policy = tb.load(run).policy
     agent = (lambda _: 0) if "function" in case else policy
     began = time.perf_counter()
     tb.evaluate(agent, env, limit, quiet=True, **{"episodes": 1000} | options)
     return time.perf_counter() - began
 
 
-def timed(case: str, source: Path) -> float:
-    command = [sys.executable, __file__, str(source), "--case", case]
+def timed(case: str, source: Path, run: Path) -> float:
+    command = [sys.executable, __file__, str(source), "--case", case, "--run", str(run)]
     return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(source)}))
 
 
@@ -82,14 +86,17 @@ def main() -> None:
     parser.add_argument("other", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--case", help="time this one here, once")
+    parser.add_argument("--run", type=Path, help="the folder of its policy")
     flags = parser.parse_args()
     if flags.case:
-        print(seconds_of(flags.case))
+        print(seconds_of(flags.case, flags.run))
         return
     sources = Path(__file__).parents[1] / "src", flags.other
     print("| Episodes of | This, s | Other, s | Ratio |\n|---|---|---|---|")
     for case in CASES:
-        rounds = [[timed(case, source) for source in sources] for _ in range(flags.rounds)]
+        with tempfile.TemporaryDirectory() as scratch:
+            timed(case, flags.other, run := Path(scratch, "run"))
+            rounds = [[timed(case, each, run) for each in sources] for _ in range(flags.rounds)]
         this, other = map(statistics.median, zip(*rounds, strict=True))
         print(f"| {case} | {this:.2f} | {other:.2f} | {this / other:.2f} |", flush=True)
 

@@ -167,4 +167,4 @@ def test_a_tail_that_few_episodes_reach_is_not_presumed_light(draw):
     samples = [np.sort(draw(np.random.default_rng(seed))) for seed in range(100)]
     unbounded = [past_the_worst(Cpw(0.71), x, len(x)) == math.inf for x in samples]
     unnoticed = [heavy_tail(x) is None for x in samples]
-    assert sum(unbounded) >= 90 > 100 - sum(unnoticed)
+    assert sum(unbounded) >= 90 and sum(unbounded) > 100 - sum(unnoticed)

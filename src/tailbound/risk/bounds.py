@@ -9,6 +9,7 @@ ALPHA = 0.05
 DRAWS = 4000
 KEPT_AT_EACH_END = 500
 MERGED_RUNS = 1000
+NUMBERS_IN_A_CACHE = 2**15
 
 
 def chance_upper(count: float, n: float, alpha: float = ALPHA) -> float:
@@ -78,8 +79,14 @@ def distortion_lower(
 
 def draw_weights(measure: Distortion, counts: tuple[float, ...], seed: int, draws: int) -> Floats:
     """Rank weights under Dirichlet(counts) probabilities: a row a draw."""
-    masses = np.random.default_rng(seed).standard_gamma(counts, (draws, len(counts)))
-    return np.ascontiguousarray(rank_weights(measure, masses))
+    rng, shapes, weights = (
+        np.random.default_rng(seed),
+        np.array(counts),
+        np.empty((draws, len(counts))),
+    )
+    for rows in np.array_split(weights, -(-weights.size // NUMBERS_IN_A_CACHE)):
+        rows[:] = rank_weights(measure, rng.standard_gamma(shapes, rows.shape))
+    return weights
 
 
 def atoms(losses: Floats) -> tuple[Floats, Floats]:

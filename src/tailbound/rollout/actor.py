@@ -10,7 +10,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from tailbound.hardware.devices import near_python
+from tailbound.hardware.devices import in_this_thread
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.rollout.seeds import noise_seed
 
@@ -33,7 +33,7 @@ class Actor:
     def __init__(self, policy: Policy, signals: Sequence[str], slots: int) -> None:
         self._actions, width = policy.actions, policy.distribution.size
         self._drawn = policy.repeat * width
-        leaves, structure = jax.tree.flatten(near_python(jax.device_put(policy)))
+        leaves, structure = jax.tree.flatten(in_this_thread(policy))
         carry = sum(part.size for part in jax.tree.leaves(jax.eval_shape(policy.start)))
         widths = 1, carry, policy.repeat * len(signals), width, policy.observations.size
         self._call = partial(_program(structure, widths, tuple(signals)), leaves)
@@ -42,7 +42,11 @@ class Actor:
             self._rows, np.cumsum(widths)[:-1]
         )
         self._draws: dict[int, np.random.Generator] = {}
-        self._recalled = np.zeros((len(self._rows), policy.memory.size), np.float32)
+        sizes = policy.actions.size, carry, policy.memory.size
+        results = np.zeros((len(self._rows), sum(sizes)), np.float32)
+        self._chosen, self._carried, self._recalled = np.hsplit(results, np.cumsum(sizes)[:-1])
+        parts = (np.split(array, len(array) // ROWS) for array in (self._rows, results))
+        self._calls = list(zip(*parts, strict=True))
 
     def begin(self, slot: int, seed: int, observation: np.ndarray) -> None:
         self._fresh[slot], self._observations[slot] = 1, observation
@@ -58,15 +62,10 @@ class Actor:
         for slot in slots:
             # `Episode` draws at every step, and uses the draw of the first of each repeat.
             self._noise[slot] = self._draws[slot].standard_normal(self._drawn, np.float32)[:width]
-        parts = [self._call(self._rows[i : i + ROWS]) for i in range(0, len(self._rows), ROWS)]
-        results = np.concatenate([np.asarray(part) for part in parts])
-        size, carried = self._actions.size, self._carry.shape[1]
-        self._carry[:], self._recalled = (
-            results[:, size : size + carried],
-            results[:, size + carried :],
-        )
-        self._fresh[:] = 0
-        return self._actions.shaped(results[slots, :size])
+        for rows, results in self._calls:
+            results[:] = np.asarray(self._call(rows))
+        self._carry[:], self._fresh[:] = self._carried, 0
+        return self._actions.shaped(self._chosen[slots])
 
     def inputs(self, slot: int) -> np.ndarray:
         """The policy's at its latest decision, until the slot is next shown anything."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from tailbound.envs.host.fleet import Fleet
 from tailbound.envs.world import World
-from tailbound.hardware.devices import near_python
+from tailbound.hardware.devices import in_this_thread
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import Ledger, open_ledger, record
 from tailbound.rollout.actor import resume
@@ -80,7 +80,7 @@ class Collector:
         self._reset(self._slots)
 
     def collect(self, policy: Policy, steps: int) -> tuple[Segment, Harvest]:
-        policy, batch, count, rows = near_python(policy), self._batch, len(self._cuts), []
+        policy, batch, count, rows = in_this_thread(policy), self._batch, len(self._cuts), []
         noises = self._rng.standard_normal((steps, count, policy.distribution.size), np.float32)
         for noise in noises:
             before = batch.ledger

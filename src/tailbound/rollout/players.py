@@ -70,7 +70,8 @@ class HostPlayer(ABC):
 
         Where instances are slow to make, the later scripts share them. All others are closed.
         """
-        fleet, scripts = self._fleet, played.scripts
+        # Processes wait for each other, so each round gives them scripts of about one length.
+        fleet, scripts = self._fleet, sorted(played.scripts, key=lambda script: -len(script.rows))
         repeat = (len(scripts[0].rows[0]) - 1) // len(self.world.signals)
         spare = math.inf if reseed else self._spare(played.steps) * fleet.processes
 
@@ -106,7 +107,7 @@ class PolicyPlayer(HostPlayer):
         quick = world.seconds_per_step < SECONDS_IN_A_SHARE / ROWS  # workers would gain nothing
         if world.copies.remembers and (processes == 1 or quick):
             return 1
-        return min(self._most, processes * max(1, min(each, ROWS // processes)))
+        return min(self._most, min(each, ROWS) if processes == 1 else processes * each)
 
     def _play(self, agent: Policy, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
         fleet, count = self._fleet, {"all": self._most, "few": self.instances}.get(on, 1)

@@ -74,9 +74,10 @@ class Group:
         signals = np.full((len(slots), repeat, len(self._recipe.signals)), np.nan)
         rows, ended = [], np.zeros(len(slots), bool)
         for row, slot in enumerate(slots):
-            env = self.envs[slot]
+            env, action = self.envs[slot], actions[row]
             for held in range(repeat):
-                step = env.step(copy(actions[row]))
+                # The environment may write in an array, and a number needs no copy.
+                step = env.step(action if isinstance(action, np.generic) else copy(action))
                 signals[row, held] = step.signals
                 if step.ended or held == repeat - 1:
                     rows.append(env.observations.flatten(step.observation))
