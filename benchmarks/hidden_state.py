@@ -146,8 +146,7 @@ class Plant(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
-        case, self.t, self.scenario = self.case, 0, seed or 0
-        self.age = self.add(self, 0) // (case.length if case.clock == "steps" else 1)
+        self.t, self.scenario = 0, seed or 0
         self._tick("resets")
         return np.float32([self.np_random.random()]), {}
 
@@ -158,7 +157,8 @@ class Plant(gym.Env):
         if last:
             self._tick("ends")
             rng = np.random if self.case.kind == "global noise" else self.np_random
-            chance = self.case.chance_at(self.age, self.scenario, self.frail)
+            age = self.add(self, 0) // (self.case.length if self.case.clock == "steps" else 1) - 1
+            chance = self.case.chance_at(age, self.scenario, self.frail)
             accident = getattr(self, "private", rng).random() < chance
             cost = self.np_random.random() + DAMAGE * accident
         return np.float32([self.np_random.random()]), float(action), False, last, {"cost": cost}

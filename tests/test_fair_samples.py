@@ -74,6 +74,17 @@ class Mild(Patient):
     harm = 1
 
 
+class Centred(gym.ObservationWrapper):
+    """A normaliser that is not Gymnasium's."""
+
+    count = mean = 0
+
+    def observation(self, observation):
+        self.count += 1
+        self.mean += (observation - self.mean) / self.count
+        return observation - self.mean
+
+
 class Locked(Trip):
     def __init__(self, generator):
         super().__init__(generator)
@@ -94,6 +105,8 @@ def test_seeds_fill_every_residue_and_show_no_order(purpose, modulus):
     [
         (Rows, "undecided", "no fair sample"),
         (Shuffled, "undecided", "no fair sample"),
+        (lambda: Centred(Dice()), "undecided", "no fair sample"),
+        (Centred(Locked("seeded")), "undecided", "no fair sample"),
         (Harder, "violated", "from one long-lived instance"),
         (Patient, "violated", "does not follow from its seed"),
         (lambda: gym.wrappers.NormalizeObservation(Dice()), "undecided", "neither saved nor"),
@@ -153,6 +166,26 @@ def test_what_only_the_instances_of_training_have_come_to_counts():
     run = tb.train(Worn, LIMIT, steps=4096, num_envs=2, episodes=200, quiet=True)
     assert run.verdict.status == "violated"
     assert judged(Worn, episodes=200).status == "met"
+
+
+def test_a_count_that_no_attribute_shows_is_reached_by_resets(monkeypatch):
+    class Hidden(Trip):
+        def __init__(self):
+            super().__init__()
+            self.costs = (9 * (trip > 300) for trip in range(10**9))
+
+        def reset(self, **options):
+            self.cost = next(self.costs)
+            return Dice.reset(self, **options)
+
+        def extra(self):
+            return self.cost
+
+    monkeypatch.setattr("tailbound.rollout.players.CALLS_TO_SPARE", 1)  # so that eight play
+    monkeypatch.setattr("tailbound.rollout.players.SPARE_SECONDS", 60)
+    assert judged(Hidden).status == "violated"
+    monkeypatch.setattr(HostPlayer, "age", lambda *_: None)
+    assert judged(Hidden).status == "met"
 
 
 def test_copies_in_other_processes_do_not_hide_a_count_of_episodes(monkeypatch):

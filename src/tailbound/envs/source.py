@@ -101,10 +101,10 @@ class Lent:
     """The user's own object, which is theirs to close."""
 
     def __init__(self, env: Any) -> None:
-        self._env = env
+        self.env = env
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._env, name)
+        return getattr(self.env, name)
 
     def close(self) -> None:
         pass

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike

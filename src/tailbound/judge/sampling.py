@@ -57,7 +57,7 @@ def fair_verdict(
         f"{world.source.name} does not repeat an episode from its seed, so it is judged both on "
         f"{ON_ONE} and on {ON_NEW}"
     )
-    samples = {ON_SEVERAL: first} if player.instances > 1 else {}
+    samples = {ON_SEVERAL: first} if player.few(episodes) > 1 else {}
     samples[ON_ONE] = player.play(agent, episodes, seeds, "one") if samples else first
     samples[ON_NEW] = player.play(agent, episodes, seeds, "new")
     verdicts = {where: judge(played) for where, played in samples.items()}

@@ -26,7 +26,10 @@ On = Literal["all", "few", "one", "new"]
 for each episode."""
 Starts = Iterator[tuple[int, int]]
 """The index and the seed of each episode."""
+Scripts = Iterator[tuple[int, Script]]
 
+CALLS_TO_SPARE = 16_000
+"""Of the policy. They take half a second."""
 SECONDS_IN_A_BATCH = 0.002
 """Of the environment's steps. Beside that much, a call of the policy costs little."""
 SPARE_SHARE, SPARE_SECONDS = 0.02, 0.02
@@ -40,17 +43,18 @@ class HostPlayer(ABC):
     def __init__(self, world: World, fleet: Fleet, say: Say) -> None:
         self.world, self._fleet, self._say = world, fleet, say
 
-    @property
     @abstractmethod
-    def instances(self) -> int:
-        """How many "few" means."""
+    def few(self, episodes: int) -> int:
+        """How many instances share that many episodes, on "few"."""
 
     @abstractmethod
-    def _play(self, agent: Any, starts: Starts, on: On) -> Iterator[tuple[int, Script]]: ...
+    def _play(self, agent: Any, starts: Starts, count: int, anew: bool) -> Scripts: ...
 
     def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Played:
         recorder = Recorder(self.world, episodes, self._say)
-        for index, script in self._play(agent, enumerate(islice(seeds.resets(), episodes)), on):
+        count = self._most if on == "all" else self.few(episodes) if on == "few" else 1
+        starts = enumerate(islice(seeds.resets(), episodes))
+        for index, script in self._play(agent, starts, count, on == "new"):
             recorder.add(index, script)
         return recorder.played()
 
@@ -60,7 +64,7 @@ class HostPlayer(ABC):
         So whatever counts episodes goes as far as if one instance had played them all.
         """
         deadline = time.perf_counter() + self._spare(episodes * self.world.horizon)
-        for _ in range(episodes - episodes // self.instances):
+        for _ in range(episodes - episodes // self.few(episodes)):
             if time.perf_counter() > deadline:
                 return
             self._fleet.group.env(0).reset()
@@ -84,6 +88,11 @@ class HostPlayer(ABC):
         fleet.close()
         return same
 
+    @property
+    def _most(self) -> int:
+        size = self._fleet.size
+        return size if size > 1 and self.world.copies.kind.judged_side_by_side else 1
+
     def _spare(self, steps: int) -> float:
         seconds = steps * self.world.seconds_per_step / self._fleet.processes
         return max(SPARE_SECONDS, SPARE_SHARE * seconds)
@@ -92,26 +101,21 @@ class HostPlayer(ABC):
 class PolicyPlayer(HostPlayer):
     """For a policy of ours, which acts for several instances in one call."""
 
-    @property
-    def _most(self) -> int:
-        size = self._fleet.size
-        return size if size > 1 and self.world.copies.kind.judged_side_by_side else 1
-
-    @property
-    def instances(self) -> int:
+    def few(self, episodes: int) -> int:
         """As few as speed allows, because wear shows only in an instance that has played long."""
         world, processes = self.world, self._fleet.processes
         if self._most == 1:
             return 1
-        each = math.ceil(SECONDS_IN_A_BATCH / world.seconds_per_step)
-        quick = world.seconds_per_step < SECONDS_IN_A_SHARE / ROWS  # workers would gain nothing
+        quick = world.seconds_per_step < SECONDS_IN_A_SHARE / ROWS  # workers would gain little
         if world.copies.remembers and (processes == 1 or quick):
             return 1
-        return min(self._most, min(each, ROWS) if processes == 1 else processes * each)
+        wanted = processes * math.ceil(SECONDS_IN_A_BATCH / world.seconds_per_step)
+        if processes == 1:
+            wanted = min(wanted, ROWS, math.ceil(episodes * world.horizon / CALLS_TO_SPARE))
+        return min(wanted, self._most)
 
-    def _play(self, agent: Policy, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
-        fleet, count = self._fleet, {"all": self._most, "few": self.instances}.get(on, 1)
-        repeat, names = agent.repeat, self.world.signals
+    def _play(self, agent: Policy, starts: Starts, count: int, anew: bool) -> Scripts:
+        fleet, repeat, names = self._fleet, agent.repeat, self.world.signals
         actor, playing = Actor(agent, names, count), dict[int, tuple[int, Script]]()
 
         def fill(free: Sequence[int]) -> None:
@@ -119,7 +123,7 @@ class PolicyPlayer(HostPlayer):
             if not (begun := dict(zip(free, starts, strict=False))):
                 return
             seeds = [seed for _, seed in begun.values()]
-            if on == "new":
+            if anew:
                 fleet.group.renew(seeds[0])
             observations = fleet.reset(list(begun), seeds)
             rows = first_rows(observations, repeat * len(names))
@@ -147,18 +151,17 @@ class PolicyPlayer(HostPlayer):
 class AgentPlayer(HostPlayer):
     """For a function, or anything with `episode(seed)`, which sees what the environment gives."""
 
-    @property
-    def instances(self) -> int:
+    def few(self, episodes: int) -> int:
         return 1
 
     @users_precision()
     def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Played:
         return super().play(agent, episodes, seeds, on)
 
-    def _play(self, agent: Any, starts: Starts, on: On) -> Iterator[tuple[int, Script]]:
+    def _play(self, agent: Any, starts: Starts, count: int, anew: bool) -> Scripts:
         group, flatten = self._fleet.group, self.world.observations.flatten
         for index, seed in starts:
-            if on == "new":
+            if anew:
                 group.renew(seed)
             episode = agent.episode(noise_seed(seed)) if hasattr(agent, "episode") else None
             env, ended = group.env(0), False
