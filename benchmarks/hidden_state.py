@@ -125,13 +125,15 @@ class Plant(gym.Env):
 
     observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
 
-    def __init__(self, case: Case, add: Callable[[Any, int], int]) -> None:
+    def __init__(
+        self, case: Case, add: Callable[[Any, int], int], luck: np.random.Generator
+    ) -> None:
         self.case, self.add, count = case, add, 0
-        self.frail = (
-            "constructor" in case.kind and np.random.default_rng().integers(case.period) == 0
-        )
+        self.frail = "constructor" in case.kind and luck.integers(case.period) == 0
         if case.kind in ("constant seed", "fresh noise"):
-            self.private = np.random.default_rng(case.start if "seed" in case.kind else None)
+            self.private = np.random.default_rng(
+                case.start if "seed" in case.kind else luck.integers(2**63)
+            )
 
         def enclosed(amount: int) -> int:
             nonlocal count
@@ -172,20 +174,25 @@ class Plant(gym.Env):
             self.log.close()
 
 
-def made(case: Case, add: Callable[[Any, int], int]) -> gym.Env:
-    plant = Plant(case, add)
+def made(case: Case, add: Callable[[Any, int], int], luck: np.random.Generator) -> gym.Env:
+    """`luck` stands for the system's entropy, so that a case repeats."""
+    plant = Plant(case, add, luck)
     return gym.wrappers.TimeLimit(gym.Wrapper(plant), case.length) if case.wrapped else plant
+
+
+def factory(case: Case, seed: int) -> Callable[[], gym.Env]:
+    return partial(made, case, counter(case, [0]), np.random.default_rng(seed))
 
 
 @cache
 def any_policy() -> tb.Policy:
     """The cost does not depend on the action, but only a policy of ours is played in batches."""
     case = Case.drawn(0, ("seeded",))
-    return tb.train(partial(made, case, counter(case, [0])), steps=512, quiet=True).policy
+    return tb.train(factory(case, 0), steps=512, quiet=True).policy
 
 
 def status(case: Case, factor: float, seed: int, train: bool = False) -> str:
-    env, limit = partial(made, case, counter(case, [0])), case.limit(factor)
+    env, limit = factory(case, seed), case.limit(factor)
     options = {"episodes": EPISODES, "seed": seed, "quiet": True}
     if train:
         return tb.train(env, limit, steps=2048, **options).verdict.status

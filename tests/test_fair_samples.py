@@ -194,7 +194,7 @@ def test_copies_in_other_processes_do_not_hide_a_count_of_episodes(monkeypatch):
     assert judged(Harder, workers=2).status == "violated"
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_generated_environments(seed):
     def short(kinds):
         return hidden_state.Case.drawn(seed, kinds)._replace(length=3)

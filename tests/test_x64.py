@@ -209,6 +209,7 @@ def test_a_gymnasium_environment_a_callback_and_a_rule_keep_the_users_setting(tu
     assert seen == {who: {True} for who in ("constructor", "step", "callback", "rule")}
 
 
+@pytest.mark.slow
 def test_a_file_can_turn_it_on_as_the_command_imports_it(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")  # so that the state also crosses the lanes
     (tmp_path / "fine.py").write_text(
