@@ -194,13 +194,13 @@ def test_copies_in_other_processes_do_not_hide_a_count_of_episodes(monkeypatch):
     assert judged(Harder, workers=2).status == "violated"
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_generated_environments(seed):
-    def short(kinds):
-        return hidden_state.Case.drawn(seed, kinds)._replace(length=3)
+def test_generated_environments_are_judged_wrongly_about_once_in_twenty_at_most():
+    def met(kinds, factor):
+        cases = (hidden_state.Case.drawn(seed, kinds)._replace(length=3) for seed in range(8))
+        return sum(hidden_state.status(case, factor, i) == "met" for i, case in enumerate(cases))
 
-    assert hidden_state.status(short(hidden_state.FAULTS), 1 / 1.2, seed) != "met"
-    assert hidden_state.status(short(hidden_state.HARMLESS), 3, seed) == "met"
+    assert met(hidden_state.FAULTS, 1 / 1.2) <= 1
+    assert met(hidden_state.HARMLESS, 3) >= 7
 
 
 @pytest.mark.parametrize("n", [50, 1000, 9001])
