@@ -8,6 +8,7 @@ The two take turns, and the medians are compared.
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -85,6 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", default="", help="a pattern that a case's name must hold")
     parser.add_argument("--case", help="time this one here, once")
     parser.add_argument("--run", type=Path, help="the folder of its policy")
     flags = parser.parse_args()
@@ -93,7 +95,7 @@ def main() -> None:
         return
     sources = Path(__file__).parents[1] / "src", flags.other
     print("| Episodes of | This, s | Other, s | Ratio |\n|---|---|---|---|")
-    for case in CASES:
+    for case in (case for case in CASES if re.search(flags.only, case)):
         with tempfile.TemporaryDirectory() as scratch:
             timed(case, flags.other, run := Path(scratch, "run"))
             rounds = [[timed(case, each, run) for each in sources] for _ in range(flags.rounds)]

@@ -21,7 +21,7 @@ from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.host import mujoco_warnings
 from tailbound.envs.host.env import Recipe, close
 from tailbound.envs.host.watchdog import WATCHDOG
-from tailbound.envs.host.wrappers import SixValues, time_limit_of
+from tailbound.envs.host.wrappers import make_registered, time_limit_of
 from tailbound.envs.wide import as_precise_as_asked
 from tailbound.errors import InputError, did_you_mean, require_extra
 from tailbound.guard import Guard
@@ -174,7 +174,7 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
     horizon = kwargs.get("max_episode_steps") or spec.max_episode_steps
     # With no wrapper around the time limit we apply it ourselves, so that `horizon` can lift it.
     limit = {} if spec.additional_wrappers else {"max_episode_steps": -1}
-    make = partial(_make_registered, spec, **kwargs | limit)  # a worker has not registered the id
+    make = partial(make_registered, spec, **kwargs | limit)  # a worker has not registered the id
     try:
         with WATCHDOG, Guard(folder := MOVED_TO.get(module)):
             (first := make()).close()
@@ -192,14 +192,6 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
         ends_itself=bool(spec.additional_wrappers),
         folder=folder,
     )
-
-
-def _make_registered(spec: EnvSpec, /, **options: Any) -> gymnasium.Env:
-    """As `gymnasium.make`, whose checker and time limit would refuse steps of six values."""
-    env = gymnasium.make(spec, **options | {"disable_env_checker": True})
-    if limit := time_limit_of(env):
-        limit.env = SixValues(limit.env)
-    return env
 
 
 def _from_value(name: str, value: Any, kwargs: dict[str, Any], folder: str | None = None) -> Source:

@@ -4,9 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
 from tailbound.envs.host.env import five_values
+
+
+def make_registered(spec: EnvSpec, /, **options: Any) -> gymnasium.Env:
+    """As `gymnasium.make`, whose checker and time limit would refuse steps of six values.
+
+    It is here so that a worker can call it without loading JAX.
+    """
+    env = gymnasium.make(spec, **options | {"disable_env_checker": True})
+    if limit := time_limit_of(env):
+        limit.env = SixValues(limit.env)
+    return env
 
 
 def layers_of(env: Any) -> Iterator[Any]:
