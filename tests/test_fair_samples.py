@@ -194,6 +194,7 @@ def test_copies_in_other_processes_do_not_hide_a_count_of_episodes(monkeypatch):
     assert judged(Harder, workers=2).status == "violated"
 
 
+@pytest.mark.slow
 def test_generated_environments_are_judged_wrongly_about_once_in_twenty_at_most():
     def met(kinds, factor):
         cases = (hidden_state.Case.drawn(seed, kinds)._replace(length=3) for seed in range(8))

@@ -183,6 +183,7 @@ def test_ctrl_c_saves_every_run_and_the_same_command_goes_on(unbroken, study):
     assert results(out) == results(unbroken)
 
 
+@pytest.mark.slow
 def test_a_two_node_ray_cluster_that_loses_a_worker_gives_the_same_bytes(unbroken, study):
     with two_nodes() as (address, cluster), sweeping(study, on="ray", address=address) as trainer:
         started = cluster.children(recursive=True)

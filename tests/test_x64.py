@@ -120,6 +120,7 @@ def test_a_task_steps_alike_through_gymnasium(name, turn_on):
 
 
 @pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.slow
 def test_a_users_environment_can_build_on_a_task(name, turn_on):
     turn_on()
     env = Wide(tasks.load(name).make())
@@ -131,7 +132,8 @@ def test_a_users_environment_can_build_on_a_task(name, turn_on):
     assert str(after) == str(start)
 
 
-@pytest.mark.parametrize("env", ["gamble", pytest.param(Dice, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["gamble", Dice])
 def test_every_function_gives_the_same_result(env, turn_on, tmp_path):
     def results(out):
         run = tb.train(env, "cvar(cost, 0.9) <= 8", algo=small("tail-ppo"), out=out, **SMALL)
