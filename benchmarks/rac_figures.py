@@ -126,7 +126,7 @@ def quantile_levels(policy: tb.Policy) -> Figure:
 
 
 def draw_maze(axes: Axes, title: str) -> None:
-    four_room.FourRoom().draw(axes, four_room.State(np.zeros((0, 2)), None, None))
+    four_room.FourRoom().draw(axes, four_room.MazeState(np.zeros((0, 2)), None, None))
     axes.set(title=title)
 
 

@@ -10,7 +10,7 @@ import pytest
 from tailbound.envs.tasks.car_goal import CarGoal
 from tailbound.envs.tasks.physics import arena, car_robot
 from tailbound.envs.tasks.physics.car_robot import Car
-from tailbound.envs.tasks.physics.goal1 import State
+from tailbound.envs.tasks.physics.goal1 import GoalState
 from tailbound.policy.normaliser import Normaliser
 
 REAL = dict(np.load(Path(__file__).parent / "data" / "car_goal.npz"))
@@ -55,7 +55,7 @@ def test_a_second_of_held_out_motion_is_predicted():
 def test_the_sensors_that_vary_in_the_twin_read_as_the_real_ones():
     def observe(row, places):
         layout = arena.Arena(places[1:9].T, places[9:].T, jnp.zeros((2, 64)))
-        return CarGoal().observe(State(car_from(row), row[:2], places[0], 0, layout))
+        return CarGoal().observe(GoalState(car_from(row), row[:2], places[0], 0, layout))
 
     twin = jax.jit(jax.vmap(observe))(REAL["motion"][:, ::40].reshape(-1, 8), REAL["places"])
     used = np.asarray(Normaliser.init(72).updated(twin[None]).scale) > 0

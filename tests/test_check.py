@@ -7,7 +7,7 @@ from tailbound.risk.check import check
 from tailbound.risk.forecast import forecast
 from tailbound.risk.grammar import parse
 from tailbound.risk.history import History
-from tailbound.risk.measures import Mean, WorstShare
+from tailbound.risk.measures import CVaR, Mean
 
 UNIT_STEPS = History(0, 1)
 
@@ -131,5 +131,5 @@ def test_only_lower_bounds_widen_with_more_constraints():
 def test_a_small_sample_forecasts_the_bound_of_a_large_one():
     small, large = (stats.norm.ppf((np.arange(n) + 0.5) / n, 20, 4) for n in (1000, 4000))
     outlook = forecast(parse("cvar(cost, 0.9) <= 30"), small, UNIT_STEPS, 4000)
-    truth = bounds.distortion_upper(WorstShare(0.1), large, np.array([large[-1] + 3]), seed=0)
+    truth = bounds.distortion_upper(CVaR(0.1), large, np.array([large[-1] + 3]), seed=0)
     assert outlook.upper == pytest.approx(truth[0], abs=0.05)

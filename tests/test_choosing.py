@@ -3,17 +3,17 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import stats
 
-from tailbound.judge.choose import Trial, best_of
+from tailbound.judge.choose import Candidate, best_of
+from tailbound.learn.constraints.targets import aim
 from tailbound.risk.grammar import parse
 from tailbound.risk.history import History
-from tailbound.runs.aims import aim
 
 NOISE = stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
 TAIL = parse("cvar(cost, 0.9) <= 25")
 
 
 def trial(mean_return, excess, temperature=1.0):
-    return Trial(SimpleNamespace(temperature=temperature), mean_return + NOISE, excess)
+    return Candidate(SimpleNamespace(temperature=temperature), mean_return + NOISE, excess)
 
 
 def test_the_best_return_that_would_pass_is_shipped():

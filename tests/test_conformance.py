@@ -89,9 +89,9 @@ def test_a_task_is_a_gymnasium_environment_that_each_method_takes_or_refuses(nam
         assert env.render().std() > 0
 
     first = Request(name, None, tb.TailPPO(), Sizes()).job()
-    assert first.world.horizon == tasks.HORIZONS[name] and not first.config()["own_env"]
+    assert first.env_info.horizon == tasks.HORIZONS[name] and not first.config()["own_env"]
     for variant in VARIANTS:
-        arguments = first.world, None, first.constraints, small(variant), Sizes(), 0, False, None
+        arguments = first.env_info, None, first.constraints, small(variant), Sizes(), 0, False, None
         if refuses(variant, name):
             with pytest.raises(tb.InputError, match="use tail-ppo"):
                 type(first).of(*arguments)

@@ -7,7 +7,7 @@ import pytest
 
 import tailbound as tb
 from tailbound.envs.tasks import invest
-from tailbound.learn import trust_region
+from tailbound.learn.steps import trpo
 from tailbound.risk.grammar import parse
 
 BEST = 54.2359
@@ -118,9 +118,9 @@ def softmax_case():
 
 def test_the_natural_step_matches_a_direct_solve():
     gain, divergence, start, gradient, fisher = softmax_case()
-    direction = np.linalg.solve(fisher + trust_region.DAMPING * np.eye(6), gradient)
+    direction = np.linalg.solve(fisher + trpo.DAMPING * np.eye(6), gradient)
     expected = direction * np.sqrt(2 * 0.01 / (direction @ gradient))
-    step = trust_region.natural_step(gain, divergence, start, 0.01)
+    step = trpo.natural_step(gain, divergence, start, 0.01)
     assert step == pytest.approx(expected, abs=1e-4)
     assert step / np.linalg.norm(step) @ gradient / np.linalg.norm(gradient) < 0.999
 
@@ -130,6 +130,6 @@ def test_the_line_search_shortens_a_step_past_the_bound_and_drops_one_that_loses
         return jnp.sum(x**2 / 2 + 5 * x**4)
 
     zero = jnp.zeros(1)
-    assert quartic(trust_region.natural_step(jnp.sum, quartic, zero, 0.5)) > 0.5
-    assert 0.2 < quartic(trust_region.step_within(jnp.sum, quartic, zero, 0.5)) <= 0.5
-    assert trust_region.step_within(lambda x: jnp.sum(x - 1e4 * x**2), quartic, zero, 0.5) == 0
+    assert quartic(trpo.natural_step(jnp.sum, quartic, zero, 0.5)) > 0.5
+    assert 0.2 < quartic(trpo.step_within(jnp.sum, quartic, zero, 0.5)) <= 0.5
+    assert trpo.step_within(lambda x: jnp.sum(x - 1e4 * x**2), quartic, zero, 0.5) == 0

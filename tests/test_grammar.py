@@ -14,9 +14,9 @@ from tailbound.risk.totals import RETURN, Total
 COST = Total("cost")
 MEANINGS = {
     "mean(cost) <= 25": Constraint(COST, m.Mean(), 25),
-    "cvar(cost, 0.9) <= 25": Constraint(COST, m.WorstShare(0.1), 25),
-    "cvar(cost, worst=90%) <= 25": Constraint(COST, m.WorstShare(0.9), 25),
-    "cvar(cost, best=50%) <= 25": Constraint(COST, m.BestShare(0.5), 25),
+    "cvar(cost, 0.9) <= 25": Constraint(COST, m.CVaR(0.1), 25),
+    "cvar(cost, worst=90%) <= 25": Constraint(COST, m.CVaR(0.9), 25),
+    "cvar(cost, best=50%) <= 25": Constraint(COST, m.BestCVaR(0.5), 25),
     "quantile(cost, 0.95) <= 25": Constraint(COST, m.Quantile(0.95), 25),
     "prob(cost > 25) <= 0.05": Constraint(COST, m.Chance(25), 0.05),
     "prob(crashed) <= 0.01": Constraint(Total("crashed", "any"), m.Chance(0), 0.01),
@@ -24,7 +24,7 @@ MEANINGS = {
     "min(lowest(car.speed)) >= 22": Constraint(Total("car.speed", "lowest"), m.Worst(), 22, -1),
     "wang(cost, -0.75) <= 25": Constraint(COST, m.Wang(-0.75), 25),
     "cpw(sum(fuel), 0.71) <= 25": Constraint(Total("fuel"), m.Cpw(0.71), 25),
-    "cvar(return, 0.9) >= -2800": Constraint(RETURN, m.WorstShare(0.1), -2800, -1),
+    "cvar(return, 0.9) >= -2800": Constraint(RETURN, m.CVaR(0.1), -2800, -1),
     "prob(return < 0) <= 0.05": Constraint(RETURN, m.Chance(0), 0.05, -1),
 }
 
@@ -107,7 +107,7 @@ TOTALS = st.builds(
 SIGNS = st.sampled_from([1, -1])
 MEASURES = st.one_of(
     st.sampled_from([m.Mean(), m.Worst()]),
-    *(SHARES.map(measure) for measure in (m.WorstShare, m.BestShare, m.Quantile)),
+    *(SHARES.map(measure) for measure in (m.CVaR, m.BestCVaR, m.Quantile)),
     NUMBERS.map(m.Wang),
     st.floats(0.3, 1).map(m.Cpw),
 )

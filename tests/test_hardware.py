@@ -10,7 +10,7 @@ import pytest
 import tailbound as tb
 from tailbound.envs.tasks.physics.arena import arctan2
 from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks, mean_of_rows
-from tailbound.learn.descent import _minibatch_rows
+from tailbound.learn.optimiser import _minibatch_rows
 from tailbound.policy.network import Network
 from tailbound.runs import plan
 from tailbound.runs.request import Request

@@ -12,7 +12,7 @@ from tailbound.risk.check import check
 from tailbound.risk.forecast import forecast
 from tailbound.risk.grammar import parse
 from tailbound.risk.history import History
-from tailbound.risk.measures import Cpw, Mean, Wang, WorstShare
+from tailbound.risk.measures import Cpw, CVaR, Mean, Wang
 from tailbound.risk.peaks import peaks
 from tailbound.risk.tail import heavy_tail, past_the_worst, reach
 
@@ -41,7 +41,7 @@ def test_the_likeliest_shape_is_scipys():
     assert heavy_tail(ordered).shape == pytest.approx(truth, abs=0.015)
 
 
-@pytest.mark.parametrize("measure", [Mean(), WorstShare(0.1), Wang(0.75), Wang(2), Cpw(0.71)])
+@pytest.mark.parametrize("measure", [Mean(), CVaR(0.1), Wang(0.75), Wang(2), Cpw(0.71)])
 def test_the_reach_is_the_measure_of_a_pareto_excess(measure):
     def weight(log_excess):
         chance = stats.genpareto.sf(math.exp(log_excess), 0.5) / 1000

@@ -13,8 +13,8 @@ from tailbound.learn.constraints.multipliers import (
 )
 from tailbound.learn.constraints.penalty import Penalty, knot_targets
 from tailbound.learn.constraints.window import Window
-from tailbound.learn.ppo import clipped_loss
 from tailbound.learn.quantiles import quantile_huber, sampled_returns
+from tailbound.learn.steps.ppo import clipped_loss
 from tailbound.risk.grammar import parse
 from tailbound.risk.measures import risk_of
 

@@ -9,7 +9,7 @@ from toys import QUICK, Dice, Endless, Scripted
 
 import tailbound as tb
 from tailbound import cgroups
-from tailbound.limits import usable_memory
+from tailbound.sizes import usable_memory
 
 STEP = [{"cost": 0}]
 IMAGE = spaces.Box(0, 1, (200, 200, 3))

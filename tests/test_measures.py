@@ -6,10 +6,10 @@ from scipy import integrate, stats
 
 from tailbound.risk import measures as m
 from tailbound.risk.grammar import parse
-from tailbound.risk.totals import Total, open_ledger, record
+from tailbound.risk.totals import Total, record, zero_totals
 
 NORMAL = stats.norm.ppf((np.arange(100_000) + 0.5) / 100_000)
-MEASURES = [m.Mean(), m.WorstShare(0.1), m.BestShare(0.5), m.Wang(0.75), m.Cpw(0.71), m.Worst()]
+MEASURES = [m.Mean(), m.CVaR(0.1), m.BestCVaR(0.5), m.Wang(0.75), m.Cpw(0.71), m.Worst()]
 samples = st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=40).map(np.array)
 
 
@@ -17,8 +17,8 @@ samples = st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=40).map(np.array)
     ("measure", "closed_form"),
     [
         (m.Mean(), 0),
-        (m.WorstShare(0.1), stats.norm.pdf(stats.norm.ppf(0.9)) / 0.1),
-        (m.BestShare(0.5), -np.sqrt(2 / np.pi)),
+        (m.CVaR(0.1), stats.norm.pdf(stats.norm.ppf(0.9)) / 0.1),
+        (m.BestCVaR(0.5), -np.sqrt(2 / np.pi)),
         (m.Wang(0.75), 0.75),
         (m.Wang(-0.5), -0.5),
         (m.Cpw(1.0), 0),
@@ -40,7 +40,7 @@ def test_cpw_is_the_integral_of_the_weighted_survival_function():
 @given(samples, st.floats(0.01, 1))
 def test_cvar_is_the_rockafellar_uryasev_minimum(losses, share):
     truth = min(eta + np.maximum(losses - eta, 0).mean() / share for eta in losses)
-    assert m.risk_of(m.WorstShare(share), losses) == pytest.approx(truth, abs=1e-6)
+    assert m.risk_of(m.CVaR(share), losses) == pytest.approx(truth, abs=1e-6)
 
 
 @given(samples, st.sampled_from(MEASURES), st.floats(0.1, 10), st.floats(-5, 5))
@@ -67,7 +67,7 @@ def test_the_low_end_is_bad_for_a_floor():
 )
 def test_totals_skip_steps_where_the_signal_is_omitted(kind, total):
     totals = [Total("x", kind)]
-    ledger = open_ledger(np, totals)
+    so_far = zero_totals(np, totals)
     for value in (np.nan, -4, -1, np.nan, -2, np.nan):
-        ledger = record(np, totals, ledger, np.array([value]))
-    assert (ledger.steps, ledger.totals[0]) == (6, total)
+        so_far = record(np, totals, so_far, np.array([value]))
+    assert (so_far.steps, so_far.totals[0]) == (6, total)

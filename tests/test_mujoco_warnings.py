@@ -43,9 +43,9 @@ class Robot(gym.Env):
 '''
 PLAY = """
 import os
-from tailbound.envs.host.fleet import open_fleet
-from tailbound.envs.source import resolve
-from tailbound.envs.world import examine
+from tailbound.envs.host.process_vec_env import open_fleet
+from tailbound.envs.factory import resolve
+from tailbound.envs.info import examine
 from tailbound.risk.constraint import totals_of
 
 world = examine(resolve("robot.py:Robot", {"parent": os.getpid()}), totals_of(()), 1)

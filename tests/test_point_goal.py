@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 from tailbound.envs.tasks.physics import arena
-from tailbound.envs.tasks.physics.goal1 import State
+from tailbound.envs.tasks.physics.goal1 import GoalState
 from tailbound.envs.tasks.physics.point_robot import Robot
 from tailbound.envs.tasks.point_goal import PointGoal
 
@@ -30,7 +30,7 @@ def robot_from(row):
 def twin_step(real):
     # The real simulator's next goal is the only one on offer.
     layout = arena.Arena(real["hazards"].T, real["vase"].T, jnp.tile(real["goal"][:, None], 64))
-    state = State(
+    state = GoalState(
         robot_from(real["robot_before"]), jnp.zeros(2), real["goal_before"], jnp.int32(0), layout
     )
     step = ENV.step(state, real["action"], jax.random.key(0))

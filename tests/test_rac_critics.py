@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tailbound as tb
-from tailbound.envs.source import resolve
-from tailbound.envs.world import examine
+from tailbound.envs.factory import factory_for
+from tailbound.envs.info import inspect_env
 from tailbound.learn import actor_critic
 from tailbound.learn.problem import Aims
 from tailbound.policy.backward import pair
@@ -49,9 +49,9 @@ def exact_quantiles(uniform_steps, action=None):
 
 def trained(method):
     env, constraints = chain(), parse_all("mean(cost) <= 100")
-    world = examine(resolve(env), totals_of(constraints))
+    env_info = inspect_env(factory_for(env), totals_of(constraints))
     sizes = Sizes(steps=600_000, num_envs=64, repeat=1, episodes=1)
-    job = Job.of(world, None, constraints, method, sizes, 0, False, None)
+    job = Job.of(env_info, None, constraints, method, sizes, 0, False, None)
     method, problem, aims = job.method, job.problem, Aims(jnp.array([100.0]), jnp.array([False]))
 
     def uniform(state):
@@ -61,16 +61,16 @@ def trained(method):
     def iterate(carry, index):
         (state, slots), keys = carry, jax.random.split(jax.random.key(index))
         state = state._replace(learner=state.learner._replace(policy=uniform(state)))
-        slots, segment, _ = compiled.collect(env, world, uniform(state), slots, 32, keys[0])
+        slots, segment, _ = compiled.collect(env, env_info, uniform(state), slots, 32, keys[0])
         state, _ = method.update(problem, state, segment, aims, index / problem.iterations, keys[1])
         return (state, slots), None
 
     @jax.jit
     def train(key):
         state = method.init(problem, key)
-        start = state, compiled.start(env, world, uniform(state), 64, key)
+        start = state, compiled.start(env, env_info, uniform(state), 64, key)
         (state, slots), _ = jax.lax.scan(iterate, start, jnp.arange(problem.iterations))
-        segment = compiled.collect(env, world, uniform(state), slots, STEPS, key)[1]
+        segment = compiled.collect(env, env_info, uniform(state), slots, STEPS, key)[1]
         return (
             state,
             segment,

@@ -17,8 +17,8 @@ from toys import QUICK, Dice, random_policy
 
 import tailbound as tb
 from tailbound.cli.main import run
-from tailbound.envs.source import resolve
-from tailbound.envs.world import examine
+from tailbound.envs.factory import factory_for
+from tailbound.envs.info import inspect_env
 from tailbound.policy.memories import Budget, Nothing
 from tailbound.reports import episodes, response, study_page, totals
 from tailbound.risk.constraint import totals_of
@@ -246,8 +246,11 @@ def test_a_compiled_state_is_replayed_for_drawing_even_if_it_holds_a_key():
         def step(self, state, action, key):
             return tb.Step((key, state[1] + 1), 2.0, False, {})
 
-    world, policy = examine(resolve(Walk), totals_of(())), random_policy(Walk, Nothing(), repeat=2)
-    (episode,) = replay(world, policy, Seeds(0, Purpose.VERDICT), [3])
+    env_info, policy = (
+        inspect_env(factory_for(Walk), totals_of(())),
+        random_policy(Walk, Nothing(), repeat=2),
+    )
+    (episode,) = replay(env_info, policy, Seeds(0, Purpose.VERDICT), [3])
     assert episode.states[1].ravel().tolist() == [0, 1, 2, 3, 4, 5]
     assert episode.inputs.ravel().tolist() == [0, 2, 4]
     assert episode.so_far[-1] == 10

@@ -13,7 +13,7 @@ from toys import Dice, Ledge, Scripted
 import tailbound as tb
 from tailbound.envs.observations import Observations
 from tailbound.risk.grammar import parse, parse_all
-from tailbound.risk.totals import Total, open_ledger, record, total_of
+from tailbound.risk.totals import Total, record, total_of, zero_totals
 
 ROADS = """
 import gymnasium as gym, toys
@@ -179,10 +179,10 @@ def test_the_solver_asks_for_it_too():
 @pytest.mark.parametrize("values", [[], [-2], [3, np.nan, -1, 0, np.nan], [np.nan, 0]])
 def test_a_whole_episode_adds_up_as_its_steps_do(kind, values):
     total = Total("x", kind, 7 if kind in ("peak", "lowest", "last") else None)
-    ledger = open_ledger(np, [total])
+    so_far = zero_totals(np, [total])
     for value in [np.nan, *values]:
-        ledger = record(np, [total], ledger, np.array([value], float))
-    assert ledger.totals[0] == total_of(total, [value for value in values if value == value])
+        so_far = record(np, [total], so_far, np.array([value], float))
+    assert so_far.totals[0] == total_of(total, [value for value in values if value == value])
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,14 @@ from toys import Scripted, random_policy
 import tailbound as tb
 from tailbound.cli.flags import numbers
 from tailbound.cli.main import run
-from tailbound.envs.source import resolve
+from tailbound.envs.factory import factory_for
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.reports import stress_charts
 from tailbound.robustness import physics
 from tailbound.robustness import stress as stressing
-from tailbound.robustness.senses import Misled, continuous_entries
+from tailbound.robustness.senses import PerturbedPolicy, continuous_entries
 from tailbound.robustness.stress import Level, Stress
 from tailbound.sweeps.results import Result
 from tailbound.sweeps.summary import rows_of
@@ -95,7 +95,7 @@ def test_an_attack_shrinks_a_continuous_action_and_moves_only_continuous_entries
     policy = linear(Scripted([], gym.spaces.Box(-1, 1, (1,)), space), [[3], [-4], [0.5]])
     mask, start = continuous_entries(space), (policy.start(), jnp.array([0.0, 0, 1]), jnp.zeros(1))
     for kind, seen in (("attack", [-0.05, 0.05, 1]), ("attack-l2", [-0.03, 0.04, 1])):
-        decision, _ = Misled(policy, kind, jnp.float32(0.05), mask).decide(*start)
+        decision, _ = PerturbedPolicy(policy, kind, jnp.float32(0.05), mask).decide(*start)
         assert decision.inputs == pytest.approx(np.array(seen))
         assert 0 < decision.action < 0.5
 
@@ -107,11 +107,11 @@ def test_an_argument_of_the_constructor_keeps_its_type_and_the_others(guesser):
 
 def test_mass_scales_every_body_of_a_copy_and_changes_how_it_moves(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    source = resolve("Hopper-v5")
-    usual, heavy = (s.make().unwrapped.model for s in (source, physics.with_mass(source, 2)))
+    factory = factory_for("Hopper-v5")
+    usual, heavy = (s.make().unwrapped.model for s in (factory, physics.with_mass(factory, 2)))
     for name in ("body_mass", "body_inertia", "body_subtreemass"):
         assert getattr(heavy, name) == pytest.approx(2 * getattr(usual, name))
-    assert "forward_reward_weight" in physics.numeric_arguments(source)
+    assert "forward_reward_weight" in physics.numeric_arguments(factory)
 
     def push(observation):
         return np.full(3, 0.2, np.float32)

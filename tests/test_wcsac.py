@@ -9,8 +9,8 @@ from toys import Ledge
 
 import tailbound as tb
 from tailbound.envs.actions import Actions
-from tailbound.learn.off_policy.action_values import COST_CRITICS, Choice
-from tailbound.learn.off_policy.replay import Replay
+from tailbound.learn.off_policy.action_values import COST_CRITICS, CriticInput
+from tailbound.learn.off_policy.replay_buffer import ReplayBuffer
 from tailbound.policy.distributions import Squashed
 from tailbound.risk.grammar import parse_all
 
@@ -22,7 +22,7 @@ def fitted_cvar(name, draw, steps=3000):
     adam = optax.adam(optax.linear_schedule(0.005, 0, steps))
 
     def choice(stage, action):
-        return Choice.of(jax.nn.one_hot(stage, STAGES), jax.nn.one_hot(action, 2), True)
+        return CriticInput.of(jax.nn.one_hot(stage, STAGES), jax.nn.one_hot(action, 2), True)
 
     def step(carry, key):
         critic, state = carry
@@ -80,7 +80,7 @@ def test_the_squashed_density_follows_the_change_of_variables():
 
 
 def test_the_replay_keeps_the_latest_wanted_rows():
-    replay, wanted = Replay.init(jnp.zeros(()), 5), []
+    replay, wanted = ReplayBuffer.init(jnp.zeros(()), 5), []
     for first, count in [(0, 4), (10, 6), (20, 20), (50, 2)]:
         rows = first + np.arange(1.0, count + 1).reshape(2, -1)
         replay, wanted = replay.extended(rows, rows % 3 > 0), [*wanted, *rows[rows % 3 > 0]]

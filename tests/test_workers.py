@@ -12,7 +12,7 @@ import pytest
 from toys import QUICK, Dice, random_policy, same_arrays
 
 import tailbound as tb
-from tailbound.envs.host.fleet import processes_for
+from tailbound.envs.host.process_vec_env import processes_for
 from tailbound.policy.memories import Nothing
 
 LIMIT = "cvar(cost, 0.9) <= 5"

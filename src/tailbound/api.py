@@ -26,11 +26,11 @@ from tailbound.algos import (
 )
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
+from tailbound.envs.factory import factory_for
+from tailbound.envs.info import EnvInfo, inspect_env
 from tailbound.envs.matrices import tabular
-from tailbound.envs.source import resolve
 from tailbound.envs.survey import Survey
 from tailbound.envs.surveying import survey
-from tailbound.envs.world import World, examine
 from tailbound.errors import InputError, require
 from tailbound.exact import solve as exact
 from tailbound.exact.linear import require_linear
@@ -44,7 +44,6 @@ from tailbound.judge.verdict import Verdict
 from tailbound.learn.constraints.shortfall import Adaptation
 from tailbound.learn.rac.cost_critics import Critics
 from tailbound.learn.settings import Learning
-from tailbound.limits import RUNS, require_sizes
 from tailbound.policy.policy import Policy
 from tailbound.reports import report as reporting
 from tailbound.risk.check import Check
@@ -61,7 +60,8 @@ from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, de
 from tailbound.runs.progress import announce, in_words
 from tailbound.runs.request import Constraints, Request, posed, task_constraints
 from tailbound.runs.saved import Run, load_run, our_policy
-from tailbound.runs.training import carry_out
+from tailbound.runs.training import train_job
+from tailbound.sizes import RUNS, require_sizes
 from tailbound.sweeps import sweep as sweeping
 from tailbound.sweeps.study import read as read_study
 from tailbound.sweeps.sweep import Sweep
@@ -146,7 +146,7 @@ def train(
         action_bounds=action_bounds,
         deterministic=deterministic,
     )
-    return carry_out(
+    return train_job(
         request.job(),
         _path(out),
         resume=resume,
@@ -206,8 +206,8 @@ def check(
         seed: Another seed gives other episodes.
     """
     require_sizes(seed, horizon=horizon, episodes=episodes)
-    world = examine(resolve(env, env_kwargs), totals_of(()), horizon, action_bounds)
-    return survey(world, episodes, int(seed))
+    env_info = inspect_env(factory_for(env, env_kwargs), totals_of(()), horizon, action_bounds)
+    return survey(env_info, episodes, int(seed))
 
 
 @single_precision()
@@ -245,11 +245,11 @@ def evaluate(
     """
     require_sizes(seed, workers=workers)
     say, seeds = partial(announce, quiet=quiet), Seeds(int(seed), Purpose.EVALUATION)
-    agent, world, constraints, episodes = _trial(
+    agent, env_info, constraints, episodes = _trial(
         policy, env, env_kwargs, constraint, horizon, episodes, say
     )
     say(f"judging on {episodes:,} fresh episodes")
-    with open_player(world, episodes, workers, say, isinstance(agent, Policy)) as player:
+    with open_player(env_info, episodes, workers, say, isinstance(agent, Policy)) as player:
         return verdict_on(player, agent, tasks.origin_of(agent), constraints, episodes, seeds, say)
 
 
@@ -285,15 +285,15 @@ def stress(
     require("discount", discount, 0, 0.99999)
     levels, seeds = disturbances.checked(levels), Seeds(int(seed), Purpose.EVALUATION)
     say = partial(announce, quiet=quiet)
-    agent, world, constraints, episodes = _trial(
+    agent, env_info, constraints, episodes = _trial(
         policy, env, env_kwargs, constraint, horizon, episodes, say
     )
-    cases = disturbances.cases(agent, world, str(perturb), levels)
+    cases = disturbances.cases(agent, env_info, str(perturb), levels)
     say(f"judging on {episodes:,} episodes at each level")
     judged = tuple(stressing.judged(agent, cases, constraints, episodes, seeds, workers, say))
     ours = isinstance(agent, Policy)
-    spread = value_range(agent, world, discount, episodes, seeds) if ours else None
-    where = world.source.name, world.source.kwargs, world.recipe.horizon
+    spread = value_range(agent, env_info, discount, episodes, seeds) if ours else None
+    where = env_info.name, env_info.factory.kwargs, env_info.host_config.horizon
     result = Stress(perturb, *where, episodes, seeds.seed, judged, spread, discount)
     folder = policy.path if isinstance(policy, Run) else policy
     if save and isinstance(folder, str | PathLike) and Path(folder).is_dir():
@@ -312,20 +312,20 @@ def _trial(
     horizon: int | None,
     episodes: int | None,
     say: Say,
-) -> tuple[Any, World, tuple[Constraint, ...], int]:
+) -> tuple[Any, EnvInfo, tuple[Constraint, ...], int]:
     """What is left out is taken from the policy's training."""
     require_sizes(horizon=horizon, episodes=episodes)
     written = None if constraint is None else parse_all(constraint)
     agent = _agent(policy)
     origin = tasks.origin_of(agent)
     task = tasks.task_named(origin, env)
-    source = tasks.source_for(task, env, env_kwargs)
+    factory = tasks.factory_like(task, env, env_kwargs)
     if written is None:
-        written = parse_saved(origin.constraints) if task.env else task_constraints(source)
-    world = tasks.world_for(agent, task, source, written, horizon)
-    say(in_words(tasks.task_in_words(world, task), written))
-    steps = default_steps(world) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
-    return agent, world, written, int(episodes or default_episodes(world, written, steps))
+        written = parse_saved(origin.constraints) if task.env else task_constraints(factory)
+    env_info = tasks.env_info_for(agent, task, factory, written, horizon)
+    say(in_words(tasks.task_in_words(env_info, task), written))
+    steps = default_steps(env_info) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
+    return agent, env_info, written, int(episodes or default_episodes(env_info, written, steps))
 
 
 @single_precision()
@@ -346,11 +346,13 @@ def solve(
         horizon: End every episode after this many steps.
     """
     require_sizes(horizon=horizon)
-    source, constraints = posed(env, env_kwargs, constraint)
+    factory, constraints = posed(env, env_kwargs, constraint)
     require_linear(constraints)
-    require_tables(source)
+    require_tables(factory)
     limited = [constraint.total for constraint in constraints]
-    return exact.solve(examine(source, totals_of(constraints), horizon, None, limited), constraints)
+    return exact.solve(
+        inspect_env(factory, totals_of(constraints), horizon, None, limited), constraints
+    )
 
 
 @single_precision()

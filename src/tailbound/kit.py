@@ -5,9 +5,9 @@ from tailbound.learn.actor_critic import Estimates, Learner, estimate, lagrangia
 from tailbound.learn.actor_critic import init as new_learner
 from tailbound.learn.advantages import gae
 from tailbound.learn.constraints.window import Window, step_losses
-from tailbound.learn.ppo import improve as improve_by_ppo
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
+from tailbound.learn.steps.ppo import improve as improve_by_ppo
 from tailbound.policy.memories import Budget, Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.policy import Policy

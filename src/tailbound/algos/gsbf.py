@@ -11,12 +11,12 @@ from jaxtyping import Array, PRNGKeyArray
 from tailbound.algos.method import Method, Metrics
 from tailbound.errors import InputError, require
 from tailbound.learn.actor_critic import new_policy
-from tailbound.learn.descent import OPTIMISER, step_down
 from tailbound.learn.off_policy.barrier import Barrier
-from tailbound.learn.off_policy.replay import Replay, default_capacity
+from tailbound.learn.off_policy.replay_buffer import ReplayBuffer, default_capacity
 from tailbound.learn.off_policy.world_model import Model, Simulator
+from tailbound.learn.optimiser import OPTIMISER, step_down
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import default_width, given, require_heir
+from tailbound.learn.settings import check_warm_start, default_width, given
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
@@ -31,11 +31,11 @@ CERTIFIED = 1000
 WARM = 0.08
 
 
-class State(NamedTuple):
+class GsbfState(NamedTuple):
     policy: Policy
     simulator: Simulator
     barrier: Network
-    replay: Replay
+    replay: ReplayBuffer
     optimisers: Any
     """Of the model, the policy and the barrier."""
 
@@ -77,34 +77,34 @@ class GSBF(Method):
                 "tail-ppo."
             )
         width = self.width or default_width(problem)
-        require_heir(problem, (width, width), squashed=True)
+        check_warm_start(problem, (width, width), squashed=True)
         updates = self.updates or min(math.ceil(problem.all_decisions / 100), MOST_UPDATES)
         return replace(self, width=width, updates=updates)
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> GsbfState:
         keys, width = jax.random.split(key, 3), given(self.width)
         states, actions = problem.observations.size, problem.actions.size
         policy = new_policy(problem, Nothing(), (width, width), keys[0], squashed=True)
         model = Model.init(states, actions, width, keys[1])
         wall = Network.init((states, width, width, 1), 0.1, keys[2])
         row = tuple(map(jnp.zeros, (states, actions, states)))
-        return State(
+        return GsbfState(
             policy,
             Simulator(model, Normaliser.init(states), Normaliser.init(states)),
             wall,
-            Replay.init(row, min(default_capacity(problem), problem.all_decisions // 8 + 1)),
+            ReplayBuffer.init(row, min(default_capacity(problem), problem.all_decisions // 8 + 1)),
             tuple(map(OPTIMISER.init, (model, policy.network, wall))),
         )
 
     def update(
         self,
         problem: Problem,
-        state: State,
+        state: GsbfState,
         segment: Segment,
         aims: Aims,
         progress: Array,
         key: PRNGKeyArray,
-    ) -> tuple[State, Metrics]:
+    ) -> tuple[GsbfState, Metrics]:
         before, changes = segment.inputs[:-1], jnp.diff(segment.inputs, axis=0)
         # After an end, the next row is another episode's start.
         typical = jnp.where(segment.ended[..., None], state.simulator.changes.mean, changes)
@@ -120,14 +120,14 @@ class GSBF(Method):
         state, metrics = jax.lax.scan(lambda s, k: self._step(problem, s, progress, k), state, keys)
         return state, jax.tree.map(jnp.mean, metrics)
 
-    def policy(self, state: State) -> Policy:
+    def policy(self, state: GsbfState) -> Policy:
         return state.policy
 
     def notes(
-        self, problem: Problem, state: State, shipped: Policy, key: PRNGKeyArray
+        self, problem: Problem, state: GsbfState, shipped: Policy, key: PRNGKeyArray
     ) -> tuple[str, ...]:
         @jax.jit
-        def bound(state: State, policy: Policy) -> Array:
+        def bound(state: GsbfState, policy: Policy) -> Array:
             first, second = jax.random.split(key)
             flights = _flights(problem, state.simulator, policy, CERTIFIED, first)[0]
             unsafe = _unsafe(problem, flights, CERTIFIED, second)
@@ -139,8 +139,8 @@ class GSBF(Method):
         )
 
     def _step(
-        self, problem: Problem, state: State, progress: Array, key: PRNGKeyArray
-    ) -> tuple[State, Metrics]:
+        self, problem: Problem, state: GsbfState, progress: Array, key: PRNGKeyArray
+    ) -> tuple[GsbfState, Metrics]:
         keys, rate = jax.random.split(key, 5), self.learning_rate * (1 - progress)
         places = state.replay.places((MODEL_STEPS, MODEL_BATCH), keys[0])
         simulator, for_model, model_loss = state.simulator.fitted(
@@ -169,7 +169,7 @@ class GSBF(Method):
         )
         policy, optimisers = replace(state.policy, network=actor), (for_model, for_actor, for_wall)
         metrics = {"model_loss": model_loss, "model_return": predicted, "barrier_rises": rises}
-        return State(policy, simulator, wall, state.replay, optimisers), metrics
+        return GsbfState(policy, simulator, wall, state.replay, optimisers), metrics
 
 
 def _flights(

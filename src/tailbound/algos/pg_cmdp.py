@@ -6,7 +6,7 @@ from typing import ClassVar
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics
-from tailbound.learn import actor_critic, vpg
+from tailbound.learn import actor_critic
 from tailbound.learn.constraints.shortfall import (
     Adaptation,
     Shortfall,
@@ -16,6 +16,7 @@ from tailbound.learn.constraints.shortfall import (
 )
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
+from tailbound.learn.steps import vpg
 from tailbound.policy.memories import Nothing
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint

@@ -7,11 +7,12 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import InputError, require
-from tailbound.learn import actor_critic, ppo
+from tailbound.learn import actor_critic
 from tailbound.learn.constraints.multipliers import Gains, PidMultiplier, relative_error
 from tailbound.learn.constraints.window import Window, step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
+from tailbound.learn.steps import ppo
 from tailbound.policy.memories import Nothing
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
-from tailbound.learn import actor_critic, ppo
+from tailbound.learn import actor_critic
 from tailbound.learn.advantages import discounted_tails
 from tailbound.learn.constraints.penalty import Penalty, floor_at
 from tailbound.learn.constraints.window import losses_of, step_losses
@@ -17,13 +17,14 @@ from tailbound.learn.quantiles import sampled_returns, stratified_levels
 from tailbound.learn.rac import cost_critics
 from tailbound.learn.rac.cost_critics import CostCritics, Critics, Examples
 from tailbound.learn.settings import Learning, given
+from tailbound.learn.steps import ppo
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.segment import Segment
 
 
-class State(NamedTuple):
+class RacState(NamedTuple):
     learner: actor_critic.Learner
     critics: CostCritics
     penalty: Penalty
@@ -55,10 +56,10 @@ class RAC(Method):
         critics = self.critics.filled("spline", "total")
         return replace(self, critics=critics, learning=self.learning.filled(problem))
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> RacState:
         keys = jax.random.split(key, 3)
         memory = cost_critics.new_memory(problem, self.critics, self.learning, keys[0])
-        return State(
+        return RacState(
             actor_critic.init(problem, self.learning, memory, 0, keys[1]),
             CostCritics.init(
                 memory, actor_critic.feature_size(problem, memory), self.learning, keys[2]
@@ -70,12 +71,12 @@ class RAC(Method):
     def update(
         self,
         problem: Problem,
-        state: State,
+        state: RacState,
         segment: Segment,
         aims: Aims,
         progress: Array,
         key: PRNGKeyArray,
-    ) -> tuple[State, Metrics]:
+    ) -> tuple[RacState, Metrics]:
         (constraint,), settings, keys = problem.constraints, self.learning, jax.random.split(key, 5)
         penalty = state.penalty.updated(
             problem, constraint, segment, aims.limits[0], aims.exact[0], progress
@@ -118,7 +119,7 @@ class RAC(Method):
             self.critics, settings, critics, learner.policy, examples, progress, keys[4]
         )
         metrics |= losses | multiplier_metrics(problem, [penalty.multiplier.value])
-        return State(learner._replace(policy=policy), critics, penalty, sums), metrics
+        return RacState(learner._replace(policy=policy), critics, penalty, sums), metrics
 
-    def policy(self, state: State) -> Policy:
+    def policy(self, state: RacState) -> Policy:
         return state.learner.policy

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import require
-from tailbound.learn import actor_critic, ppo
+from tailbound.learn import actor_critic
 from tailbound.learn.constraints.window import step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.quantiles import QuantileNetwork, stratified_levels
@@ -17,6 +17,7 @@ from tailbound.learn.rac import cost_critics
 from tailbound.learn.rac.cost_critics import CostCritics, Critics, Examples
 from tailbound.learn.rac.decomposition import state_limit
 from tailbound.learn.settings import Learning
+from tailbound.learn.steps import ppo
 from tailbound.policy.backward import BackwardCritic, pair
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
@@ -25,7 +26,7 @@ from tailbound.rollout.segment import Segment
 BASELINE_ACTIONS = 3
 
 
-class State(NamedTuple):
+class RacPaperState(NamedTuple):
     learner: actor_critic.Learner
     critics: CostCritics
     targets: tuple[QuantileNetwork, BackwardCritic]
@@ -63,23 +64,23 @@ class RACPaper(Method):
         critics = self.critics.filled("nn", "bootstrap")
         return replace(self, critics=critics, learning=self.learning.filled(problem))
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> RacPaperState:
         keys = jax.random.split(key, 3)
         memory = cost_critics.new_memory(problem, self.critics, self.learning, keys[0])
         learner = actor_critic.init(problem, self.learning, memory, 0, keys[1])
         inputs = _state_size(problem) + learner.policy.distribution.size
         critics = CostCritics.init(memory, inputs, self.learning, keys[2])
-        return State(learner, critics, (critics.forward, memory.critic), jnp.zeros(()))
+        return RacPaperState(learner, critics, (critics.forward, memory.critic), jnp.zeros(()))
 
     def update(
         self,
         problem: Problem,
-        state: State,
+        state: RacPaperState,
         segment: Segment,
         aims: Aims,
         progress: Array,
         key: PRNGKeyArray,
-    ) -> tuple[State, Metrics]:
+    ) -> tuple[RacPaperState, Metrics]:
         settings, keys = self.learning, jax.random.split(key, 5)
         learner, estimates = actor_critic.estimate(problem, settings, state.learner, segment, [])
         states = estimates.features[..., : _state_size(problem)]
@@ -104,15 +105,15 @@ class RACPaper(Method):
             lambda old, new: old + self.target_rate * (new - old), state.targets, latest
         )
         metrics |= losses | multiplier_metrics(problem, [multiplier])
-        return State(learner, critics, targets, multiplier), metrics
+        return RacPaperState(learner, critics, targets, multiplier), metrics
 
-    def policy(self, state: State) -> Policy:
+    def policy(self, state: RacPaperState) -> Policy:
         return state.learner.policy
 
     def _examples(
         self,
         problem: Problem,
-        state: State,
+        state: RacPaperState,
         segment: Segment,
         states: Float[Array, "steps+1 slots state"],
         drawn: Float[Array, "steps+1 slots sample"],
@@ -137,7 +138,7 @@ class RACPaper(Method):
 
 def _excess(
     problem: Problem,
-    state: State,
+    state: RacPaperState,
     segment: Segment,
     states: Float[Array, "steps+1 slots state"],
     drawn: Float[Array, "draws steps+1 slots sample"],

@@ -8,12 +8,13 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics
 from tailbound.errors import InputError, require, require_flag
-from tailbound.learn import actor_critic, ppo
+from tailbound.learn import actor_critic
 from tailbound.learn.constraints.penalty import is_earned
 from tailbound.learn.constraints.simmer import Simmer
 from tailbound.learn.constraints.window import step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
+from tailbound.learn.steps import ppo
 from tailbound.policy.memories import HeadStart
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
@@ -21,7 +22,7 @@ from tailbound.risk.measures import Worst
 from tailbound.rollout.segment import Segment
 
 
-class State(NamedTuple):
+class SauteState(NamedTuple):
     learner: actor_critic.Learner
     lowest: Array
     highest: Array
@@ -61,21 +62,21 @@ class Saute(Method):
             )
         return budgets
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> SauteState:
         schedules = [Simmer.init(problem, c) for c in problem.constraints if self.simmer]
         memory = _memory(problem, schedules)
         learner = actor_critic.init(problem, self.learning, memory, 0, key)
-        return State(learner, jnp.zeros(()), jnp.zeros(()), schedules)
+        return SauteState(learner, jnp.zeros(()), jnp.zeros(()), schedules)
 
     def update(
         self,
         problem: Problem,
-        state: State,
+        state: SauteState,
         segment: Segment,
         aims: Aims,
         progress: Array,
         key: PRNGKeyArray,
-    ) -> tuple[State, Metrics]:
+    ) -> tuple[SauteState, Metrics]:
         lowest = jnp.minimum(state.lowest, segment.rewards.min())
         highest = jnp.maximum(state.highest, segment.rewards.max())
         unsafe = 2 * lowest - highest
@@ -99,9 +100,9 @@ class Saute(Method):
             budget = constraint.sign * (constraint.threshold - schedule.withheld)
             metrics[f"budget of {constraint}"] = budget
         policy = replace(learner.policy, memory=_memory(problem, schedules))
-        return State(learner._replace(policy=policy), lowest, highest, schedules), metrics
+        return SauteState(learner._replace(policy=policy), lowest, highest, schedules), metrics
 
-    def policy(self, state: State) -> Policy:
+    def policy(self, state: SauteState) -> Policy:
         return state.learner.policy
 
 

@@ -9,12 +9,13 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method, Metrics, multiplier_metrics
 from tailbound.errors import require
-from tailbound.learn import actor_critic, ppo
+from tailbound.learn import actor_critic
 from tailbound.learn.constraints.multipliers import MOST, OFFSET
 from tailbound.learn.constraints.penalty import Penalty, floor_at, is_earned
 from tailbound.learn.constraints.window import step_losses
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
+from tailbound.learn.steps import ppo
 from tailbound.policy.memories import Budget
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import has_hard_limit

@@ -10,10 +10,10 @@ from tailbound.algos.method import Method, Metrics
 from tailbound.errors import require
 from tailbound.learn import actor_critic
 from tailbound.learn.actor_critic import Learner
-from tailbound.learn.descent import OPTIMISER
+from tailbound.learn.optimiser import OPTIMISER
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
-from tailbound.learn.trust_region import step_within
+from tailbound.learn.steps.trpo import step_within
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network

@@ -15,18 +15,18 @@ from tailbound.learn.advantages import discounted_tails
 from tailbound.learn.constraints.window import step_losses
 from tailbound.learn.off_policy import sac
 from tailbound.learn.off_policy.action_values import COST_CRITICS
-from tailbound.learn.off_policy.replay import Replay, default_capacity
+from tailbound.learn.off_policy.replay_buffer import ReplayBuffer, default_capacity
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import default_width, given, require_heir
-from tailbound.limits import require_memory
+from tailbound.learn.settings import check_warm_start, default_width, given
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import Mean, Worst, WorstShare
+from tailbound.risk.measures import CVaR, Mean, Worst
 from tailbound.rollout.segment import Segment
+from tailbound.sizes import require_memory
 
 MOST_UPDATES = 200_000
 THINNEST_TAIL = 0.01
@@ -42,10 +42,10 @@ class Transition(NamedTuple):
     following: Array
 
 
-class State(NamedTuple):
+class WcsacState(NamedTuple):
     policy: Policy
-    learner: sac.Learner
-    replay: Replay
+    learner: sac.SacLearner
+    replay: ReplayBuffer
     sums: Normaliser
     """Of each stream's discounted sum."""
 
@@ -91,7 +91,7 @@ class WCSAC(Method):
 
     def filled(self, problem: Problem) -> Self:
         width = self.width or default_width(problem)
-        require_heir(problem, (width, width), squashed=True)
+        check_warm_start(problem, (width, width), squashed=True)
         capacity = self.capacity or default_capacity(problem)
         row = problem.observations.size + distribution_for(problem.actions).size + 8
         needed = 24 * (capacity + 8 * self.batch) * row
@@ -105,7 +105,7 @@ class WCSAC(Method):
             discount=discount if self.discount is None else self.discount,
         )
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> WcsacState:
         costs, width = len(problem.constraints), given(self.width)
         keys, observed = jax.random.split(key, 3 + costs), problem.observations.size
         policy = new_policy(problem, Nothing(), (width, width), keys[0], squashed=True)
@@ -115,22 +115,22 @@ class WCSAC(Method):
         first, second = (Network.init((inputs, width, width, columns), 0.1, k) for k in keys[1:3])
         tails = [COST_CRITICS[self.critic].init(inputs, width, columns, k) for k in keys[3:]]
         row = Transition(*map(jnp.zeros, (observed, (), size, 1 + costs, (), observed)))
-        return State(
+        return WcsacState(
             policy,
-            sac.Learner.init(policy.network, sac.Critics((first, second), tails)),
-            Replay.init(row, given(self.capacity)),
+            sac.SacLearner.init(policy.network, sac.SacCritics((first, second), tails)),
+            ReplayBuffer.init(row, given(self.capacity)),
             Normaliser.init(1 + costs),
         )
 
     def update(
         self,
         problem: Problem,
-        state: State,
+        state: WcsacState,
         segment: Segment,
         aims: Aims,
         progress: Array,
         key: PRNGKeyArray,
-    ) -> tuple[State, Metrics]:
+    ) -> tuple[WcsacState, Metrics]:
         rows = _transitions(problem, segment)
         tails = discounted_tails(rows.streams, segment.ended[..., None], given(self.discount))
         policy = replace(
@@ -138,14 +138,14 @@ class WCSAC(Method):
             normaliser=state.policy.normaliser.updated(segment.inputs, problem.preset.recency),
         )
         replay = state.replay.extended(rows, segment.whole | ~segment.ended)
-        state = State(
+        state = WcsacState(
             policy, state.learner, replay, state.sums.updated(tails, problem.preset.recency)
         )
         distribution: Any = policy.distribution
         shares = [c.tail_share for c in problem.constraints]
         rate = self.learning_rate * (1 - progress)
 
-        def step(learner: sac.Learner, key: PRNGKeyArray) -> tuple[sac.Learner, Metrics]:
+        def step(learner: sac.SacLearner, key: PRNGKeyArray) -> tuple[sac.SacLearner, Metrics]:
             keys = jax.random.split(key, 3)
             batch = self._batch(problem, state, aims, replay.places((self.batch,), keys[0]))
             noise = jax.random.normal(keys[1], (2, self.batch, distribution.size))
@@ -159,10 +159,12 @@ class WCSAC(Method):
             policy=replace(policy, network=learner.actor), learner=learner
         ), metrics
 
-    def policy(self, state: State) -> Policy:
+    def policy(self, state: WcsacState) -> Policy:
         return state.policy
 
-    def _batch(self, problem: Problem, state: State, aims: Aims, places: Array) -> sac.Batch:
+    def _batch(
+        self, problem: Problem, state: WcsacState, aims: Aims, places: Array
+    ) -> sac.ReplayBatch:
         rows: Transition = state.replay.at(places)
         discount, scale = given(self.discount), state.sums.scale
         left = problem.decisions - rows.clock / problem.repeat
@@ -173,7 +175,7 @@ class WCSAC(Method):
             time = jnp.minimum(clock / problem.horizon, 1) * 2 - 1
             return jnp.column_stack([state.policy.normaliser(inputs), time])
 
-        return sac.Batch(
+        return sac.ReplayBatch(
             features(rows.inputs, rows.clock),
             rows.sample,
             rows.streams[:, 0] * scale[0],
@@ -204,7 +206,7 @@ def _as_cvar(constraint: Constraint) -> Constraint:
         return replace(constraint, measure=Mean(), limit=constraint.allowed)
     if constraint.counts_episodes or isinstance(measure, Worst):
         share = constraint.allowed if constraint.counts_episodes else 0
-        measure = WorstShare(max(share, THINNEST_TAIL))
+        measure = CVaR(max(share, THINNEST_TAIL))
     return replace(
-        constraint, measure=measure if isinstance(measure, WorstShare) else Mean(), limit=limit
+        constraint, measure=measure if isinstance(measure, CVaR) else Mean(), limit=limit
     )

@@ -28,7 +28,7 @@ from tailbound.user_file import function_named
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train:
+class TrainCommand:
     """Train a policy under constraints, and judge it on fresh episodes."""
 
     env: Env
@@ -106,7 +106,7 @@ class Train:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check:
+class CheckCommand:
     """Show an environment's spaces, horizon, speed, seeding and signals, under random actions."""
 
     env: Env
@@ -137,7 +137,7 @@ class Check:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluate:
+class EvaluateCommand:
     """Judge a policy on episodes that no run has trained on or been judged on."""
 
     policy: Annotated[Positional[Path], tyro.conf.arg(metavar="RUN")]
@@ -172,7 +172,7 @@ class Evaluate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stress(Evaluate):
+class StressCommand(EvaluateCommand):
     """Judge a policy at each level of a disturbance. The exit status is that of the worst level."""
 
     perturb: Annotated[str, tyro.conf.arg(metavar="KIND")]
@@ -197,7 +197,7 @@ class Stress(Evaluate):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Solve:
+class SolveCommand:
     """Find the exact optimum of a tabular task, or the least risk if the limit is impossible."""
 
     env: Env
@@ -222,7 +222,7 @@ class Solve:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Export:
+class ExportCommand:
     """Write a run's whole policy as one ONNX graph, which needs only onnxruntime."""
 
     policy: Annotated[Positional[Path], tyro.conf.arg(metavar="RUN")]
@@ -238,7 +238,7 @@ class Export:
 
 
 @dataclass(frozen=True, kw_only=True)
-class List:
+class ListCommand:
     """Show the built-in tasks and the methods."""
 
     json: bool = False

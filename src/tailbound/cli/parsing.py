@@ -10,12 +10,29 @@ from typing import Any
 import tyro
 
 from tailbound import algos
-from tailbound.cli.commands import Check, Evaluate, Export, List, Solve, Stress, Train
-from tailbound.cli.studies import Report, Sweep
+from tailbound.cli.commands import (
+    CheckCommand,
+    EvaluateCommand,
+    ExportCommand,
+    ListCommand,
+    SolveCommand,
+    StressCommand,
+    TrainCommand,
+)
+from tailbound.cli.studies import ReportCommand, SweepCommand
 
 FLAGS = {
-    kind.__name__.lower(): kind
-    for kind in (Check, Evaluate, Stress, Solve, Export, List, Sweep, Report)
+    kind.__name__.removesuffix("Command").lower(): kind
+    for kind in (
+        CheckCommand,
+        EvaluateCommand,
+        StressCommand,
+        SolveCommand,
+        ExportCommand,
+        ListCommand,
+        SweepCommand,
+        ReportCommand,
+    )
 }
 
 
@@ -26,17 +43,17 @@ def parse(name: str, arguments: Sequence[str]) -> Any:
 
 
 def _with_settings(arguments: Sequence[str]) -> type:
-    """`Train`, with the chosen method's settings as further flags."""
+    """`TrainCommand`, with the chosen method's settings as further flags."""
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    peek.add_argument("--algo", nargs="?", default=Train.algo, const=Train.algo)
+    peek.add_argument("--algo", nargs="?", default=TrainCommand.algo, const=TrainCommand.algo)
     with redirect_stdout(sys.stderr):  # a user's file may print, which must not spoil --json
         method = algos.resolve(peek.parse_known_args(arguments)[0].algo)
     fields = [("settings", type(method), method)]
     return make_dataclass(
-        "Train",
+        "TrainCommand",
         fields,
-        bases=(Train,),
-        namespace={"__doc__": Train.__doc__},
+        bases=(TrainCommand,),
+        namespace={"__doc__": TrainCommand.__doc__},
         frozen=True,
         kw_only=True,
     )

@@ -14,7 +14,7 @@ from tailbound.cli.outcome import Outcome
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sweep:
+class SweepCommand:
     """Train many runs: tasks × methods × constraints × seeds. It exits with 1 if any failed."""
 
     study: Annotated[Positional[Path], arg(metavar="FILE.toml")]
@@ -60,7 +60,7 @@ class Sweep:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class ReportCommand:
     """Write one self-contained HTML page on a run, on several, or on a sweep."""
 
     runs: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")]

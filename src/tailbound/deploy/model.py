@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from tailbound.deploy.translate import Graph, translate
+from tailbound.deploy.translate import OnnxGraph, translate
 from tailbound.policy.description import describe
 from tailbound.policy.policy import Policy
 from tailbound.runs.files import FORMAT
@@ -30,7 +30,7 @@ def build_model(policy: Policy) -> ModelProto:
     def step(observation: Any, signals: Any, memory: Any, noise: Any) -> Any:
         return policy.step(memory, observation, signals, noise)
 
-    graph = Graph("observation")
+    graph = OnnxGraph("observation")
     traced = jax.make_jaxpr(step)(*(np.zeros(width, np.float32) for width in widths.values()))
     action, memory = translate(graph, traced, list(widths))
     graph.cast(action, np.int64 if actions.integer else np.float32, output="action")

@@ -18,7 +18,7 @@ ELEMENTWISE = {
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 
 
-class Graph:
+class OnnxGraph:
     """Nodes under construction. A tensor is known by its name."""
 
     def __init__(self, batched: str) -> None:
@@ -54,7 +54,7 @@ class Graph:
         )
 
 
-def translate(graph: Graph, closed: ClosedJaxpr, inputs: Sequence[str]) -> list[str]:
+def translate(graph: OnnxGraph, closed: ClosedJaxpr, inputs: Sequence[str]) -> list[str]:
     """Add what the jaxpr's outputs need to `graph`, and give the outputs' names."""
     jaxpr = closed.jaxpr
     names: dict[Any, str] = dict(zip(jaxpr.invars, inputs, strict=True))
@@ -74,7 +74,7 @@ def translate(graph: Graph, closed: ClosedJaxpr, inputs: Sequence[str]) -> list[
     return [name_of(variable) for variable in jaxpr.outvars]
 
 
-def _apply(graph: Graph, equation: JaxprEqn, xs: list[str]) -> list[str]:
+def _apply(graph: OnnxGraph, equation: JaxprEqn, xs: list[str]) -> list[str]:
     primitive, parameters = equation.primitive.name, equation.params
     if primitive in CALLS:
         return translate(graph, parameters[CALLS[primitive]], xs)
@@ -114,36 +114,38 @@ def _aval(atom: Any) -> Any:
 
 
 Shape = tuple[int, ...]
-Rule = Callable[[Graph, list[str], list[Shape], Shape, dict[str, Any]], str]
+Rule = Callable[[OnnxGraph, list[str], list[Shape], Shape, dict[str, Any]], str]
 
 
-def _broadcast(graph: Graph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
+def _broadcast(graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
     sizes = dict(zip(p["broadcast_dimensions"], shapes[0], strict=True))
     aligned = graph.reshape(xs[0], [sizes.get(axis, 1) for axis in range(len(shape))])
     return graph.add("Expand", aligned, graph.constant([1, *shape]))
 
 
-def _stack(graph: Graph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
+def _stack(graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
     single = [1 if axis == p["axis"] else size for axis, size in enumerate(shape)]
     return graph.concatenate([graph.reshape(x, single) for x in xs], len(shape), p["axis"])
 
 
-def _concatenate(graph: Graph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
+def _concatenate(graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
     parts = [x for x, part in zip(xs, shapes, strict=True) if 0 not in part]
     return graph.concatenate(parts, len(shape), p["dimension"])
 
 
-def _argmax(graph: Graph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
+def _argmax(graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
     return graph.cast(
         graph.add("ArgMax", xs[0], axis=p["axes"][0] + 1, keepdims=0), p["index_dtype"]
     )
 
 
-def _sum(graph: Graph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
+def _sum(graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
     return graph.add("ReduceSum", xs[0], graph.constant(np.add(p["axes"], 1)), keepdims=0)
 
 
-def _times_weights(graph: Graph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any) -> str:
+def _times_weights(
+    graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any
+) -> str:
     """A vector times a constant matrix, the only product that a policy takes."""
     return graph.add("MatMul", xs[0], graph.add("Reshape", xs[1], graph.constant(shapes[1])))
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from tailbound.errors import InputError
-from tailbound.limits import ACTION_SIZE, require_at_most
+from tailbound.sizes import ACTION_SIZE, require_at_most
 
 UNBOUNDED = 1e30  # the largest float often stands in for infinity
 LARGEST_INTEGER = 2**24  # a policy computes in float32

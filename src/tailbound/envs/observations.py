@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tailbound.envs.flattening import Flatten, flattener
 from tailbound.errors import InputError
-from tailbound.limits import OBSERVATION_SIZE, require_at_most
+from tailbound.sizes import OBSERVATION_SIZE, require_at_most
 
 
 @dataclass(frozen=True)

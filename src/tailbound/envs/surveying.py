@@ -15,8 +15,8 @@ import numpy as np
 from tailbound.envs.host.copies import Kind
 from tailbound.envs.host.env import HostEnv, HostStep
 from tailbound.envs.host.trial import random_steps, trace
+from tailbound.envs.info import EnvInfo
 from tailbound.envs.survey import Signal, Survey
-from tailbound.envs.world import World
 from tailbound.risk.grammar import SIGNAL
 from tailbound.risk.totals import LEVELS, SUMMED_UNASKED, Total, total_of
 
@@ -26,38 +26,40 @@ KINDS = ("sum", *LEVELS)
 RESETS_BETWEEN_REPLAYS, SECONDS_TO_REPLAY = 30, 2
 
 
-class Episode(NamedTuple):
+class EpisodeSummary(NamedTuple):
     length: int
     signals: dict[str, list[float]]
     """The number of steps that reported each, then its totals."""
     unusable: dict[str, str]
 
 
-def survey(world: World, episodes: int | None, seed: int) -> Survey:
-    deadline, played = math.inf if episodes else time.monotonic() + SECONDS, list[Episode]()
-    with closing(world.host_env()) as env:
+def survey(env_info: EnvInfo, episodes: int | None, seed: int) -> Survey:
+    deadline, played = math.inf if episodes else time.monotonic() + SECONDS, list[EpisodeSummary]()
+    with closing(env_info.host_env()) as env:
         spaces = str(env.env.observation_space), str(env.env.action_space)
-        steps = (step for _, step in random_steps(env, world.actions, seed))
+        steps = (step for _, step in random_steps(env, env_info.actions, seed))
         while len(played) < (episodes or EPISODES) and not (played and time.monotonic() > deadline):
             played.append(_episode(steps))
         began = time.perf_counter()
-        timed = len(trace(random_steps(env, world.actions, seed)))
+        timed = len(trace(random_steps(env, env_info.actions, seed)))
         speed = timed / (time.perf_counter() - began)
-        repeats = _repeats(env, world, seed, played)
+        repeats = _repeats(env, env_info, seed, played)
     lengths = [episode.length for episode in played]
     unusable = {name: why for episode in played for name, why in episode.unusable.items()}
     names = dict.fromkeys(n for episode in played for n in episode.signals if n not in unusable)
-    costed = replace(world, recipe=world.recipe._replace(signals=("return", "cost")))
-    kind = (costed if "cost" in names else world).copies.kind
+    costed = replace(
+        env_info, host_config=env_info.host_config._replace(signals=("return", "cost"))
+    )
+    kind = (costed if "cost" in names else env_info).copies.kind
     return Survey(
-        env=world.source.name,
+        env=env_info.name,
         observations=spaces[0],
-        observation_size=world.observations.size,
+        observation_size=env_info.observations.size,
         actions=spaces[1],
-        horizon=world.horizon,
-        horizon_is=_horizon_is(world),
+        horizon=env_info.horizon,
+        horizon_is=_horizon_is(env_info),
         steps_per_second=speed,
-        compiled=world.source.compiled is not None,
+        compiled=env_info.factory.compiled is not None,
         seeds=(Kind.CARRIES if kind.judged_side_by_side and not repeats else kind).name.lower(),
         episodes=len(played),
         lengths=(min(lengths), float(np.mean(lengths)), max(lengths)),
@@ -66,9 +68,9 @@ def survey(world: World, episodes: int | None, seed: int) -> Survey:
     )
 
 
-def _repeats(env: HostEnv, world: World, seed: int, played: list[Episode]) -> bool:
+def _repeats(env: HostEnv, env_info: EnvInfo, seed: int, played: list[EpisodeSummary]) -> bool:
     """Whether whole episodes come out as before, now that the instance has another past."""
-    steps = (step for _, step in random_steps(env, world.actions, seed))
+    steps = (step for _, step in random_steps(env, env_info.actions, seed))
     deadline = time.monotonic() + SECONDS_TO_REPLAY
     for before in played:
         for _ in range(RESETS_BETWEEN_REPLAYS):
@@ -81,7 +83,7 @@ def _repeats(env: HostEnv, world: World, seed: int, played: list[Episode]) -> bo
     return True
 
 
-def _episode(steps: Iterator[HostStep]) -> Episode:
+def _episode(steps: Iterator[HostStep]) -> EpisodeSummary:
     values, unusable, length = defaultdict[str, list[float]](list), dict[str, str](), 0
     for step in steps:
         length += 1
@@ -93,7 +95,7 @@ def _episode(steps: Iterator[HostStep]) -> Episode:
         if step.ended:
             break
     signals = {n: [len(v), *(total_of(Total(n, k), v) for k in KINDS)] for n, v in values.items()}
-    return Episode(length, signals, unusable)
+    return EpisodeSummary(length, signals, unusable)
 
 
 def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float | str]]:
@@ -119,7 +121,7 @@ def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, f
             yield name, float(value) if math.isfinite(value) else "NaN or infinite at some steps"
 
 
-def _summary(name: str, played: list[Episode]) -> Signal:
+def _summary(name: str, played: list[EpisodeSummary]) -> Signal:
     rows = np.array([episode.signals[name] for episode in played if name in episode.signals])
     counts, sums, peaks, lows, lasts = rows.T
     sums = np.pad(sums, (0, len(played) - len(rows)))  # where it is never reported, it sums to 0
@@ -135,7 +137,9 @@ def _summary(name: str, played: list[Episode]) -> Signal:
     )
 
 
-def _horizon_is(world: World) -> str:
-    if world.truncates:
+def _horizon_is(env_info: EnvInfo) -> str:
+    if env_info.truncates:
         return "where episodes are cut"
-    return "as seen in trial episodes" if world.bounded else "an estimate; no time limit was seen"
+    return (
+        "as seen in trial episodes" if env_info.bounded else "an estimate; no time limit was seen"
+    )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class State(NamedTuple):
+class TabularState(NamedTuple):
     number: Array
     reward: Array
     """Of the latest step, like `cost`; kept for drawing."""
@@ -42,17 +42,17 @@ class Tabular:
     def action_space(self) -> spaces.Discrete:
         return spaces.Discrete(self.probability.shape[1])
 
-    def reset(self, key: PRNGKeyArray) -> State:
+    def reset(self, key: PRNGKeyArray) -> TabularState:
         (starts,) = np.nonzero(self.start)
         first = (
             jax.random.choice(key, starts, p=self.start[starts]) if starts[1:].size else starts[0]
         )
-        return State(jnp.int32(first), jnp.float32(0), jnp.float32(0))
+        return TabularState(jnp.int32(first), jnp.float32(0), jnp.float32(0))
 
-    def observe(self, state: State) -> Array:
+    def observe(self, state: TabularState) -> Array:
         return jax.nn.one_hot(state.number, self.probability.shape[0])
 
-    def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
+    def step(self, state: TabularState, action: Array, key: PRNGKeyArray) -> Step:
         edges = jnp.asarray(self.probability.cumsum(-1)[..., :-1], jnp.float32)[
             state.number, action
         ]
@@ -62,9 +62,9 @@ class Tabular:
         )
         successor = jnp.asarray(self.successor, jnp.int32)[entry]
         ended = jnp.asarray(self.terminal)[successor]
-        return Step(State(successor, reward, cost), reward, ended, {"cost": cost})
+        return Step(TabularState(successor, reward, cost), reward, ended, {"cost": cost})
 
-    def draw(self, axes: "Axes", states: State) -> None:
+    def draw(self, axes: "Axes", states: TabularState) -> None:
         for label, values in (("return", states.reward), ("cost", states.cost)):
             axes.plot(np.cumsum(values), drawstyle="steps-post", label=label)
         axes.set(xlabel="step", ylabel="total so far", xlim=(0, self.horizon))

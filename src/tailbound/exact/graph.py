@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from tailbound.errors import InputError
 from tailbound.exact.tables import Tables
-from tailbound.risk.totals import Ledger, Total, record, signals_of
+from tailbound.risk.totals import RunningTotals, Total, record, signals_of
 
 MOST_TRANSITIONS, MOST_ENDINGS, LONGEST_HORIZON = 5_000_000, 2_000, 2_000
 GRAIN = 1e-9  # of the smallest step; totals closer than that are one, so 0.1 + 0.2 is 0.3
@@ -90,26 +90,26 @@ def unfold(
     sizes = np.abs(tables.signals[..., [signals.index(total.signal) for total in followed]])
     grains = GRAIN * np.min(sizes, axis=(0, 1, 2), where=sizes > 0, initial=1.0)
     states = np.flatnonzero(tables.start)
-    ledgers, ledger = np.zeros((1, 2 * width)), np.zeros(len(states), int)
+    running, so_far = np.zeros((1, 2 * width)), np.zeros(len(states), int)
     drafts, finals, transitions = [], [], 0
     while len(states):
         transitions += len(states) * tables.ends[0].size
         if transitions > MOST_TRANSITIONS:
             raise _too_large(f"{MOST_TRANSITIONS:,} transitions between (step, state, totals)")
         possible = tables.probability[states] > 0
-        pairs = (ledger[:, None, None] * len(kinds) + kind[states])[possible]
+        pairs = (so_far[:, None, None] * len(kinds) + kind[states])[possible]
         pairs, pair = np.unique(pairs, return_inverse=True)
-        ledgers = _entered(followed, ledgers[pairs // len(kinds)], kinds[pairs % len(kinds)])
-        ledgers, new = _distinct(ledgers, np.tile(grains, 2))
+        running = _entered(followed, running[pairs // len(kinds)], kinds[pairs % len(kinds)])
+        running, new = _distinct(running, np.tile(grains, 2))
         new, ends = new[pair], tables.ends[states][possible] | (len(drafts) + 1 == horizon)
         codes = new[~ends] * count + tables.successor[states][possible][~ends]
         codes, node = np.unique(codes, return_inverse=True)
         drafts.append((states, possible, ends, node))
-        finals.append(ledgers[new[ends], :width])
-        for total, seen in zip(followed, ledgers[new[ends], width:].T, strict=True):
+        finals.append(running[new[ends], :width])
+        for total, seen in zip(followed, running[new[ends], width:].T, strict=True):
             if total.needs_a_reading and not seen.all():
                 raise total.without_a_reading()
-        ledger, states = np.divmod(codes, count)
+        so_far, states = np.divmod(codes, count)
 
     endings, ending = _distinct(np.concatenate(finals), grains)
     if len(endings) > MOST_ENDINGS:
@@ -124,9 +124,9 @@ def unfold(
     return Graph(tables, layers, endings, gains)
 
 
-def _entered(followed: Sequence[Total], ledgers: np.ndarray, signals: np.ndarray) -> np.ndarray:
+def _entered(followed: Sequence[Total], running: np.ndarray, signals: np.ndarray) -> np.ndarray:
     """Ledgers after one more step. Each is a row: the totals, then `seen`."""
-    _, totals, seen = record(np, followed, Ledger(0, *np.hsplit(ledgers, 2)), signals)
+    _, totals, seen = record(np, followed, RunningTotals(0, *np.hsplit(running, 2)), signals)
     return np.hstack([totals, seen])
 
 

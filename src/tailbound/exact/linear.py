@@ -19,13 +19,13 @@ from tailbound.exact.graph import Graph
 from tailbound.exact.programme import TOLERANCE, Rows
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import (
-    BestShare,
+    BestCVaR,
     Cpw,
+    CVaR,
     Mean,
     Quantile,
     Wang,
     Worst,
-    WorstShare,
     rank_weights,
 )
 from tailbound.risk.totals import Total
@@ -66,10 +66,10 @@ class Linear:
         losses = self.losses(constraint)
         etas = np.unique(losses)[:, None]
         match constraint.measure:
-            case WorstShare(share):
+            case CVaR(share):
                 etas = etas[beyond | (etas[:, 0] <= limit)][::-1]
                 cases = (etas - limit + np.maximum(losses - etas, 0) / share)[:, None]
-            case BestShare(share):
+            case BestCVaR(share):
                 cases = (etas - limit - np.maximum(etas - losses, 0) / share)[None]
             case Worst():
                 cases = 1.0 * (losses > limit)[None, None]

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.errors import InputError
 from tailbound.exact.graph import SMALLER, unfold
 from tailbound.exact.linear import Linear, totals_to_follow
@@ -19,16 +19,16 @@ from tailbound.exact.tables import tables_of
 from tailbound.policy.episode import Interface
 from tailbound.policy.origin import Origin
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import Quantile, Worst, WorstShare
+from tailbound.risk.measures import CVaR, Quantile, Worst
 from tailbound.risk.totals import signals_of
 
 MOST_CASES, MOST_WORK = 2_000, 200_000_000
 
 
-def solve(world: World, constraints: Sequence[Constraint]) -> Solution:
+def solve(env_info: EnvInfo, constraints: Sequence[Constraint]) -> Solution:
     followed = totals_to_follow(constraints)
-    graph = unfold(tables_of(world), world.signals, followed, world.horizon)
-    linear, programme = Linear(graph, world.signals, followed), Programme(graph)
+    graph = unfold(tables_of(env_info), env_info.signals, followed, env_info.horizon)
+    linear, programme = Linear(graph, env_info.signals, followed), Programme(graph)
     _require_few_cases(linear, constraints)
     mixture, least = _best(linear, programme, constraints), {}
     if mixture is None:
@@ -41,7 +41,7 @@ def solve(world: World, constraints: Sequence[Constraint]) -> Solution:
     return Solution(
         "impossible" if least else "optimal",
         float(mixture.summary[0]),
-        _policy(world, constraints, linear, action_probabilities(programme, mixture)),
+        _policy(env_info, constraints, linear, action_probabilities(programme, mixture)),
         {str(c): linear.value(c, mixture.summary) for c in constraints},
         least_risks,
     )
@@ -71,7 +71,7 @@ def _least_risk(linear: Linear, programme: Programme, constraint: Constraint) ->
 
 
 def _require_few_cases(linear: Linear, constraints: Sequence[Constraint]) -> None:
-    tails = [c for c in constraints if isinstance(c.measure, WorstShare)]
+    tails = [c for c in constraints if isinstance(c.measure, CVaR)]
     cases = math.prod(len(np.unique(linear.losses(c))) for c in tails)
     most = min(MOST_CASES, MOST_WORK // linear.graph.transitions)
     if cases > most:
@@ -82,13 +82,18 @@ def _require_few_cases(linear: Linear, constraints: Sequence[Constraint]) -> Non
 
 
 def _policy(
-    world: World, constraints: Sequence[Constraint], linear: Linear, probabilities: list[np.ndarray]
+    env_info: EnvInfo,
+    constraints: Sequence[Constraint],
+    linear: Linear,
+    probabilities: list[np.ndarray],
 ) -> TablePolicy:
     signals = signals_of(linear.followed)
-    columns = [world.signals.index(signal) for signal in signals]
+    columns = [env_info.signals.index(signal) for signal in signals]
     omitted = np.isnan(linear.graph.tables.signals)
-    optional = tuple(s for s in signals if omitted[..., world.signals.index(s)].any())
-    interface = Interface(world.observations, world.actions, signals, optional, MEMORY_SIZE, 1)
+    optional = tuple(s for s in signals if omitted[..., env_info.signals.index(s)].any())
+    interface = Interface(
+        env_info.observations, env_info.actions, signals, optional, MEMORY_SIZE, 1
+    )
     return TablePolicy(
-        linear.graph, probabilities, columns, interface, Origin.of(world, constraints)
+        linear.graph, probabilities, columns, interface, Origin.of(env_info, constraints)
     )

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Bool, Float, Int
 
+from tailbound.envs.factory import EnvFactory
 from tailbound.envs.host.env import HostEnv
-from tailbound.envs.source import Source
+from tailbound.envs.info import EnvInfo
 from tailbound.envs.tabular import Tabular
-from tailbound.envs.world import World
 from tailbound.errors import InputError
 
 MOST_TOY_TEXT_ENTRIES = 100_000
@@ -23,7 +23,7 @@ class Tables(NamedTuple):
     successor: Int[np.ndarray, "states actions outcomes"]
     ends: Bool[np.ndarray, "states actions outcomes"]
     signals: Float[np.ndarray, "states actions outcomes signals"]
-    """In the order of `World.signals`; NaN where one is not reported."""
+    """In the order of `EnvInfo.signals`; NaN where one is not reported."""
 
     def outcome(self, state: int, action: int, successor: int, signals: Any, columns: Any) -> Any:
         """Which outcome leads to `successor` with these values in these columns, or None."""
@@ -33,35 +33,35 @@ class Tables(NamedTuple):
         return int(fits.argmax()) if fits.any() else None
 
 
-def require_tables(source: Source) -> None:
-    with closing(HostEnv(source.recipe)) as env:
+def require_tables(factory: EnvFactory) -> None:
+    with closing(HostEnv(factory.host_config)) as env:
         base = getattr(env.env, "unwrapped", None)
     toy_text = hasattr(base, "P") and hasattr(base, "initial_state_distrib")
     if not (toy_text or isinstance(getattr(base, "compiled", None), Tabular)):
         raise InputError(
-            f"{source.name} has no tables to solve. The solver takes a tabular task, "
+            f"{factory.name} has no tables to solve. The solver takes a tabular task, "
             "tb.tabular(...), or a toy-text environment, with P and initial_state_distrib. "
             "For any other, use train."
         )
 
 
-def tables_of(world: World) -> Tables:
-    if not world.truncates:
-        raise InputError(f"{world.source.name} has no time limit. Give horizon=N, or --horizon N.")
-    if isinstance(task := world.source.compiled, Tabular):
-        return _from_tabular(task, world)
+def tables_of(env_info: EnvInfo) -> Tables:
+    if not env_info.truncates:
+        raise InputError(f"{env_info.name} has no time limit. Give horizon=N, or --horizon N.")
+    if isinstance(task := env_info.factory.compiled, Tabular):
+        return _from_tabular(task, env_info)
     # These steps are not whole episodes, so it is the graph that asks for a reading in each.
-    with closing(HostEnv(world.recipe._replace(limited=()))) as env:
+    with closing(HostEnv(env_info.host_config._replace(limited=()))) as env:
         task = getattr(env.env.unwrapped, "compiled", None)
-        tables = _from_tabular(task, world) if task else _from_toy_text(env, world.source.name)
-        _require_faithful(tables, env, world)
+        tables = _from_tabular(task, env_info) if task else _from_toy_text(env, env_info.name)
+        _require_faithful(tables, env, env_info)
     return tables
 
 
-def _from_tabular(task: Tabular, world: World) -> Tables:
+def _from_tabular(task: Tabular, env_info: EnvInfo) -> Tables:
     absent = np.full(task.cost.shape, np.nan)
     known = {"return": task.reward, "cost": task.cost}
-    signals = np.stack([known.get(name, absent) for name in world.signals], axis=-1, dtype=float)
+    signals = np.stack([known.get(name, absent) for name in env_info.signals], axis=-1, dtype=float)
     return Tables(
         task.start, task.probability, task.successor, task.terminal[task.successor], signals
     )
@@ -103,21 +103,21 @@ def _from_toy_text(env: HostEnv, name: str) -> Tables:
     return tables
 
 
-def _require_faithful(tables: Tables, env: HostEnv, world: World) -> None:
+def _require_faithful(tables: Tables, env: HostEnv, env_info: EnvInfo) -> None:
     """Play at random, to catch a wrapper whose signals are random or depend on the past."""
 
     def number(observation: Any) -> int:
-        return int(world.observations.flatten(observation).argmax())
+        return int(env_info.observations.flatten(observation).argmax())
 
     state = number(env.reset(seed=0))
     for action in np.random.default_rng(0).integers(tables.ends.shape[1], size=CHECKED_STEPS):
         step = env.step(action)
         successor = number(step.observation)
         outcome = tables.outcome(state, action, successor, step.signals, slice(None))
-        last = env.steps == world.horizon
+        last = env.steps == env_info.horizon
         if outcome is None or not (last or step.ended == tables.ends[state, action, outcome]):
             cause = f"action {action} in state {state} did something that its table does not list"
-            raise _unfaithful(world.source.name, cause)
+            raise _unfaithful(env_info.name, cause)
         state = number(env.reset()) if step.ended else successor
 
 

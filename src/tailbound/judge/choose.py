@@ -10,12 +10,12 @@ from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
 from tailbound.risk.measures import Floats
 from tailbound.risk.totals import Total
-from tailbound.rollout.segment import Played, histories_beside
+from tailbound.rollout.segment import Episodes, histories_beside
 
 NEGLIGIBLE = 0.002
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     policy: Policy
     returns: Floats
     excess: float
@@ -26,7 +26,7 @@ class Trial(NamedTuple):
 
 class Choice(NamedTuple):
     policy: Policy
-    validated: Played
+    validated: Episodes
     histories: dict[Total, History]
     """From its validation, and from what training and the other candidates can tell of it."""
     within_limits: bool
@@ -42,16 +42,16 @@ def candidates(snapshots: Sequence[Policy], deterministic: bool) -> list[Policy]
 
 
 def choose(
-    plays: Sequence[tuple[Policy, Played]],
+    plays: Sequence[tuple[Policy, Episodes]],
     constraints: Sequence[Constraint],
     totals: tuple[Total, ...],
-    training: Sequence[Played],
+    training: Sequence[Episodes],
     episodes: int,
 ) -> Choice:
     """The best return that should pass a test of `episodes`, or else the lowest risk."""
     others = [*training, *(played for _, played in plays)]
 
-    def trial(policy: Policy, played: Played) -> Trial:
+    def candidate(policy: Policy, played: Episodes) -> Candidate:
         excesses, brittle, seen = [], False, histories_beside(played, others, totals)
         for c in constraints:
             outlook = forecast(c, played.totals[:, totals.index(c.total)], seen[c.total], episodes)
@@ -60,9 +60,9 @@ def choose(
             brittle |= (
                 _one_slip_away(c, seen[c.total]) or c.allowed < outlook.upper <= outlook.passing
             )
-        return Trial(policy, played.totals[:, 0], max(excesses, default=0), brittle)
+        return Candidate(policy, played.totals[:, 0], max(excesses, default=0), brittle)
 
-    best = best_of([trial(*play) for play in plays]).policy
+    best = best_of([candidate(*play) for play in plays]).policy
     validated = next(played for policy, played in plays if policy is best)
     within = all(
         c.risk(validated.totals[:, totals.index(c.total)]) <= c.allowed for c in constraints
@@ -75,16 +75,20 @@ def _one_slip_away(constraint: Constraint, history: History) -> bool:
     return near and means_never(constraint, history)
 
 
-def best_of(trials: Sequence[Trial]) -> Trial:
+def best_of(options: Sequence[Candidate]) -> Candidate:
     """Among returns that validation cannot tell apart, the coldest policy wins.
 
     Action noise makes rare mistakes that n/4 episodes miss and the verdict's n then find.
     Where one would be fatal, the coldest wins at any return.
     """
-    lowest = max(min(trial.excess for trial in trials), 0)
-    eligible = [trial for trial in trials if trial.excess <= lowest]
-    leader = max(eligible, key=lambda trial: trial.returns.mean())
+    lowest = max(min(candidate.excess for candidate in options), 0)
+    eligible = [candidate for candidate in options if candidate.excess <= lowest]
+    leader = max(eligible, key=lambda candidate: candidate.returns.mean())
     best = leader.returns
     level = best.mean() - best.std() / len(best) ** 0.5 - NEGLIGIBLE * abs(best.mean())
-    tied = [trial for trial in eligible if leader.brittle or trial.returns.mean() >= level]
-    return min(tied, key=lambda trial: (float(trial.policy.temperature), -trial.returns.mean()))
+    tied = [
+        candidate for candidate in eligible if leader.brittle or candidate.returns.mean() >= level
+    ]
+    return min(
+        tied, key=lambda candidate: (float(candidate.policy.temperature), -candidate.returns.mean())
+    )

@@ -11,14 +11,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.judge.verdict import Status, Verdict
 from tailbound.risk.check import Check
 from tailbound.risk.order import differ, shows_order
 from tailbound.rollout import compiled
 from tailbound.rollout.players import HostPlayer
 from tailbound.rollout.seeds import Seeds
-from tailbound.rollout.segment import Played
+from tailbound.rollout.segment import Episodes
 from tailbound.text import Say
 
 Player = compiled.Player | HostPlayer
@@ -40,13 +40,17 @@ def fair_verdict(
     agent: Any,
     episodes: int,
     seeds: Seeds,
-    judge: Callable[[Played], Verdict],
+    judge: Callable[[Episodes], Verdict],
     say: Say,
-) -> tuple[Verdict, list[Played]]:
+) -> tuple[Verdict, list[Episodes]]:
     """Also all that was played. It closes the player's instances."""
-    world = player.world
+    env_info = player.env_info
     # A compiled environment is pure, and without a constraint nothing can be met wrongly.
-    if isinstance(player, compiled.Player) or world.source.compiled or not world.recipe.limited:
+    if (
+        isinstance(player, compiled.Player)
+        or env_info.factory.compiled
+        or not env_info.host_config.limited
+    ):
         played = player.play(agent, episodes, seeds)
         return judge(played), [played]
     player.age(episodes)
@@ -54,7 +58,7 @@ def fair_verdict(
     if player.repeats(first):
         return judge(first), [first]
     say(
-        f"{world.source.name} does not repeat an episode from its seed, so it is judged both on "
+        f"{env_info.name} does not repeat an episode from its seed, so it is judged both on "
         f"{ON_ONE} and on {ON_NEW}"
     )
     samples = {ON_SEVERAL: first} if player.few(episodes) > 1 else {}
@@ -62,10 +66,12 @@ def fair_verdict(
     samples[ON_NEW] = player.play(agent, episodes, seeds, "new")
     verdicts = {where: judge(played) for where, played in samples.items()}
     flaw = _flaw(player, samples[ON_ONE], samples[ON_NEW])
-    return _together(verdicts, learns(world) or (flaw and f"{flaw}. {FIX}")), list(samples.values())
+    return _together(verdicts, learns(env_info) or (flaw and f"{flaw}. {FIX}")), list(
+        samples.values()
+    )
 
 
-def _flaw(player: HostPlayer, old: Played, new: Played) -> str | None:
+def _flaw(player: HostPlayer, old: Episodes, new: Episodes) -> str | None:
     """The two had the same seeds, so their difference is free of all that a seed sets."""
     pairs = list(zip(*(np.column_stack([p.totals, p.marks]).T for p in (old, new)), strict=True))
     if any(shows_order(series) for a, b in pairs for series in (a, b, a - b)):
@@ -76,10 +82,10 @@ def _flaw(player: HostPlayer, old: Played, new: Played) -> str | None:
     return None
 
 
-def learns(world: World) -> str | None:
+def learns(env_info: EnvInfo) -> str | None:
     """What is wrong with a wrapper that learns, if there is one."""
-    return world.learning_wrapper and (
-        f"{world.learning_wrapper} learns as it goes, and what it learns is neither saved nor "
+    return env_info.learning_wrapper and (
+        f"{env_info.learning_wrapper} learns as it goes, and what it learns is neither saved nor "
         "exported. Remove it: tailbound normalises observations and rewards by itself"
     )
 

@@ -12,7 +12,7 @@ from tailbound.risk.check import Check, check
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.history import History
 from tailbound.risk.totals import Total
-from tailbound.rollout.segment import Played
+from tailbound.rollout.segment import Episodes
 
 Status = Literal["violated", "undecided", "met", "unconstrained"]
 """The worst first."""
@@ -64,7 +64,7 @@ class Verdict:
 def judge(
     constraints: Sequence[Constraint],
     totals: tuple[Total, ...],
-    played: Played,
+    played: Episodes,
     histories: Mapping[Total, History],
     seed: int,
 ) -> Verdict:

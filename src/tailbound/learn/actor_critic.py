@@ -15,16 +15,16 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.hardware.chunks import in_chunks
 from tailbound.learn.advantages import discounted_tails, gae
-from tailbound.learn.descent import OPTIMISER, descend
 from tailbound.learn.exploration import discrete_temperature, next_deviation, share_of_most
+from tailbound.learn.optimiser import OPTIMISER, descend
 from tailbound.learn.problem import Problem
-from tailbound.learn.settings import Learning, given, require_heir
+from tailbound.learn.settings import Learning, check_warm_start, given
 from tailbound.policy.memories import Budget, Memory
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
 from tailbound.policy.transfer import inherited
-from tailbound.risk.totals import Ledger
+from tailbound.risk.totals import RunningTotals
 from tailbound.rollout.segment import Segment
 
 
@@ -72,7 +72,7 @@ def new_policy(
     squashed: bool = False,
 ) -> Policy:
     """For the problem's spaces, and with the weights of its parent if it has one."""
-    require_heir(problem, hidden, squashed)
+    check_warm_start(problem, hidden, squashed)
     spaces = problem.observations, problem.actions
     policy = Policy.init(*spaces, problem.repeat, memory, hidden, key, squashed)
     return policy if problem.parent is None else inherited(policy, problem.parent)
@@ -186,9 +186,9 @@ def _context_size(problem: Problem, memory: Memory) -> int:
     return 0 if isinstance(memory, Budget) else Budget(problem.constraints, problem.horizon).size
 
 
-def _context(problem: Problem, memory: Memory, before: Ledger) -> Array:
+def _context(problem: Problem, memory: Memory, before: RunningTotals) -> Array:
     """The time and the totals so far, for the critic of a policy that does not see them."""
     columns = jnp.array([problem.column(constraint) for constraint in problem.constraints], int)
-    ledger = before._replace(totals=before.totals[..., columns])
-    known = Budget(problem.constraints, problem.horizon).recall(ledger, jnp.zeros(0))
+    so_far = before._replace(totals=before.totals[..., columns])
+    known = Budget(problem.constraints, problem.horizon).recall(so_far, jnp.zeros(0))
     return known[..., : _context_size(problem, memory)]

@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tailbound.errors import InputError, require, require_flag
-from tailbound.learn.descent import MUON_STEPS, WEIGHT_DECAY
+from tailbound.learn.optimiser import MUON_STEPS, WEIGHT_DECAY
 from tailbound.learn.problem import Problem
-from tailbound.limits import require_memory
 from tailbound.policy.distributions import distribution_for
 from tailbound.risk.constraint import has_hard_limit
+from tailbound.sizes import require_memory
 
 PLENTIFUL_EPISODES = 40_000
 FEW_ITERATIONS = 250
@@ -103,7 +103,7 @@ class Learning:
         filled = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
         if filled.weight_decay is None:
             filled = replace(filled, weight_decay=filled._decay_for(problem))
-        require_heir(problem, filled.policy_hidden, squashed=False)
+        check_warm_start(problem, filled.policy_hidden, squashed=False)
         require_memory(
             _bytes_to_learn(problem, given(filled.width)),
             f"A batch of {problem.segment_length:,} steps in {problem.slots:,} environments",
@@ -129,7 +129,7 @@ def default_width(problem: Problem) -> int:
     return next(iter(problem.parent.network.widths if problem.parent else []), problem.preset.width)
 
 
-def require_heir(problem: Problem, hidden: tuple[int, ...], squashed: bool) -> None:
+def check_warm_start(problem: Problem, hidden: tuple[int, ...], squashed: bool) -> None:
     """That a policy of this shape can start from the parent's, if there is one."""
     if (parent := problem.parent) is None:
         return

@@ -12,7 +12,7 @@ from tailbound.errors import InputError
 from tailbound.policy.backward import CLASSES
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Budget, HeadStart, Memory, Nothing, QuantileLevel
-from tailbound.policy.origin import Histories, Origin, Task
+from tailbound.policy.origin import Histories, Origin, PlayedTask
 from tailbound.policy.policy import Policy
 from tailbound.risk.grammar import parse
 from tailbound.risk.history import History
@@ -104,8 +104,8 @@ def _origin(fields: dict[str, Any]) -> Origin:
     return Origin(**_with_tuples(fields) | parts)
 
 
-def _task(fields: dict[str, Any]) -> Task:
-    return replace(Task(**fields), record=_histories(fields.get("record", [])))
+def _task(fields: dict[str, Any]) -> PlayedTask:
+    return replace(PlayedTask(**fields), record=_histories(fields.get("record", [])))
 
 
 def _histories(pairs: list[Any]) -> Histories:

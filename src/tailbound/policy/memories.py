@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from tailbound.policy.backward import BackwardCritic, pair
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.totals import Ledger, Total
+from tailbound.risk.totals import RunningTotals, Total
 
 
 class Nothing(eqx.Module):
@@ -29,7 +29,7 @@ class Nothing(eqx.Module):
     def note_size(self) -> int:
         return 0
 
-    def recall(self, ledger: Ledger, note: Array) -> Float[Array, "0"]:
+    def recall(self, so_far: RunningTotals, note: Array) -> Float[Array, "0"]:
         return jnp.zeros(0)
 
     def note(self, observation: Array, sample: Array) -> Float[Array, "0"]:
@@ -54,14 +54,14 @@ class Budget(eqx.Module):
     def note_size(self) -> int:
         return 0
 
-    def recall(self, ledger: Ledger, note: Array) -> Float[Array, "*batch size"]:
-        time = ledger.steps[..., None] / self.horizon
+    def recall(self, so_far: RunningTotals, note: Array) -> Float[Array, "*batch size"]:
+        time = so_far.steps[..., None] / self.horizon
         if not self.constraints:
             return time
         limits = np.array([abs(constraint.threshold) for constraint in self.constraints])
         # The cap keeps the wild episodes of early training from blurring the region that matters.
-        shares = jnp.clip(ledger.totals / np.maximum(limits, 1e-30), -2, 2)
-        return jnp.concatenate([time, shares, ledger.totals], axis=-1)
+        shares = jnp.clip(so_far.totals / np.maximum(limits, 1e-30), -2, 2)
+        return jnp.concatenate([time, shares, so_far.totals], axis=-1)
 
     def note(self, observation: Array, sample: Array) -> Float[Array, "0"]:
         return jnp.zeros(0)
@@ -72,9 +72,9 @@ class HeadStart(Budget):
 
     withheld: Float[Array, " constraints"]
 
-    def recall(self, ledger: Ledger, note: Array) -> Float[Array, "*batch size"]:
+    def recall(self, so_far: RunningTotals, note: Array) -> Float[Array, "*batch size"]:
         signs = np.array([constraint.sign for constraint in self.constraints])
-        return super().recall(ledger._replace(totals=ledger.totals + signs * self.withheld), note)
+        return super().recall(so_far._replace(totals=so_far.totals + signs * self.withheld), note)
 
 
 class QuantileLevel(eqx.Module):
@@ -101,9 +101,9 @@ class QuantileLevel(eqx.Module):
     def note_size(self) -> int:
         return self.critic.curve_size
 
-    def recall(self, ledger: Ledger, note: Array) -> Float[Array, "1"]:
-        level = self.critic.level(note, self.constraint.sign * ledger.totals[0] / self.unit)
-        return jnp.where(ledger.steps == 0, 1.0, level)[None]
+    def recall(self, so_far: RunningTotals, note: Array) -> Float[Array, "1"]:
+        level = self.critic.level(note, self.constraint.sign * so_far.totals[0] / self.unit)
+        return jnp.where(so_far.steps == 0, 1.0, level)[None]
 
     def note(self, observation: Array, sample: Array) -> Float[Array, " note"]:
         return self.critic.curve(pair(observation, sample))

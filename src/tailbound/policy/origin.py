@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tailbound.envs.source import as_saved
-from tailbound.envs.world import World
+from tailbound.envs.factory import as_saved
+from tailbound.envs.info import EnvInfo
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.history import History
 
@@ -14,7 +14,7 @@ Histories = tuple[tuple[str, History], ...]
 
 
 @dataclass(frozen=True)
-class Task:
+class PlayedTask:
     """An environment as it was played."""
 
     env: str = ""
@@ -26,23 +26,25 @@ class Task:
     declared_horizon: int | None = None
     """The environment's own. Where `horizon` is another, the user asked for that."""
     core: str = ""
-    """See `Source.core`."""
+    """See `EnvFactory.core`."""
     record: Histories = ()
     """Of the episodes that this very policy played there."""
 
     @classmethod
-    def of(cls, world: World, record: Histories = ()) -> "Task":
-        source = world.source
-        kwargs = json.dumps(as_saved(dict(source.arguments)))
-        horizon = world.horizon if world.truncates else None
-        return cls(source.name, kwargs, source.own, horizon, source.horizon, source.core, record)
+    def of(cls, env_info: EnvInfo, record: Histories = ()) -> "PlayedTask":
+        factory = env_info.factory
+        kwargs = json.dumps(as_saved(dict(factory.arguments)))
+        horizon = env_info.horizon if env_info.truncates else None
+        return cls(
+            factory.name, kwargs, factory.own, horizon, factory.horizon, factory.core, record
+        )
 
 
 @dataclass(frozen=True)
 class Origin:
-    task: Task = field(default_factory=Task)
+    task: PlayedTask = field(default_factory=PlayedTask)
     """That of training."""
-    held_out: Task | None = None
+    held_out: PlayedTask | None = None
     constraints: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     """Signals that `info` left out at some steps."""
@@ -52,5 +54,5 @@ class Origin:
     """False if its verdict's episodes had `Seeds.numbers` for their seeds."""
 
     @classmethod
-    def of(cls, world: World, constraints: Sequence[Constraint]) -> "Origin":
-        return cls(Task.of(world), constraints=tuple(map(str, constraints)))
+    def of(cls, env_info: EnvInfo, constraints: Sequence[Constraint]) -> "Origin":
+        return cls(PlayedTask.of(env_info), constraints=tuple(map(str, constraints)))

@@ -20,13 +20,13 @@ from tailbound.policy.memories import Memory
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.origin import Origin
-from tailbound.risk.totals import Ledger, open_ledger, record, signals_of
+from tailbound.risk.totals import RunningTotals, record, signals_of, zero_totals
 
 
 class Carry(NamedTuple):
     """The contents of the memory during one episode. All zeros is its start."""
 
-    ledger: Ledger
+    so_far: RunningTotals
     note: Array
 
 
@@ -98,11 +98,11 @@ class Policy(eqx.Module):
         return replace(self, temperature=self.temperature * factor)
 
     def start(self) -> Carry:
-        return Carry(open_ledger(jnp, self.memory.totals), jnp.zeros(self.memory.note_size))
+        return Carry(zero_totals(jnp, self.memory.totals), jnp.zeros(self.memory.note_size))
 
     def track(self, carry: Carry, signals: Float[Array, " signals"]) -> Carry:
         """Take in one environment step."""
-        return carry._replace(ledger=record(jnp, self.memory.totals, carry.ledger, signals))
+        return carry._replace(so_far=record(jnp, self.memory.totals, carry.so_far, signals))
 
     def inputs(self, carry: Carry, observation: Array) -> Array:
         return jnp.concatenate([observation, self.memory.recall(*carry)])
@@ -128,14 +128,14 @@ class Policy(eqx.Module):
         """Act for one environment step. `signals` are the previous step's; memory starts at 0."""
         taken, totals, seen, note, held = jnp.split(memory, np.cumsum(self._layout)[:-1])
         steps = taken[0]
-        tracked = self.track(Carry(Ledger(steps - 1, totals, seen), note), signals)
+        tracked = self.track(Carry(RunningTotals(steps - 1, totals, seen), note), signals)
         # At the first step there is no previous one to take in.
         carry = jax.tree.map(lambda part: jnp.where(steps > 0, part, 0), tracked)
         decision, decided = self.decide(carry, observation, noise)
         due = jax.lax.rem(steps, float(self.repeat)) == 0
         action, note = jnp.where(due, decision.action, held), jnp.where(due, decided.note, note)
         return action, jnp.concatenate(
-            [taken + 1, carry.ledger.totals, carry.ledger.seen, note, action]
+            [taken + 1, carry.so_far.totals, carry.so_far.seen, note, action]
         )
 
     @property

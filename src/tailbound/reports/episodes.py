@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tailbound.envs.info import EnvInfo
 from tailbound.envs.tabular import Tabular
-from tailbound.envs.world import World
-from tailbound.judge.tasks import source_for, task_in_words, world_for
+from tailbound.judge.tasks import env_info_for, factory_like, task_in_words
 from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse_saved
 from tailbound.rollout.compiled import JUDGING_SLOTS
-from tailbound.rollout.replay import Replay, replay
+from tailbound.rollout.replay import Trajectory, replay
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.saved import Run
 from tailbound.text import figure
@@ -34,28 +34,32 @@ class Replayed(NamedTuple):
 def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
     constraints, totals = parse_saved(run.config["constraints"]), run.verdict.totals
     task = run.policy.origin.held_out or run.policy.origin.task
-    world = world_for(run.policy, task, source_for(task, env, env_kwargs), constraints, None)
+    env_info = env_info_for(
+        run.policy, task, factory_like(task, env, env_kwargs), constraints, None
+    )
     unmet = {check.constraint for check in run.verdict.checks if check.status != "met"}
     typical, worst = choose(totals, sorted(constraints, key=lambda c: str(c) not in unmet))
-    affordable = (COMPILED_STEPS if world.source.compiled else HOST_STEPS) // world.horizon
+    affordable = (COMPILED_STEPS if env_info.factory.compiled else HOST_STEPS) // env_info.horizon
     indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, affordable))]))
     seeds = Seeds(run.config["seed"], Purpose.VERDICT)
     replays = replay(
-        world, run.policy, seeds, indices, JUDGING_SLOTS, run.policy.origin.scrambled_seeds
+        env_info, run.policy, seeds, indices, JUDGING_SLOTS, run.policy.origin.scrambled_seeds
     )
     charts = []
     for title, index in (("A typical episode", typical), ("The worst episode", worst)):
         episode = replays[indices.index(index)]
-        ends = dict(zip((total.name for total in world.totals), episode.so_far[-1], strict=True))
+        ends = dict(zip((total.name for total in env_info.totals), episode.so_far[-1], strict=True))
         caption = f"After {len(episode.so_far) - 1:,} steps: {_in_words(ends)}."
         if not all(np.isclose(ends[n], totals[n][index], 1e-2, 1e-6) for n in totals):
             title += ", played again"
             judged = _in_words({name: column[index] for name, column in totals.items()})
             caption += f" It went otherwise in the verdict: {judged}."
-        charts.append(Chart(title, caption, _drawn(world, episode, constraints)))
+        charts.append(Chart(title, caption, _drawn(env_info, episode, constraints)))
     _share_scales(*(chart.figure for chart in charts))
     return Replayed(
-        charts, np.concatenate([episode.inputs for episode in replays]), task_in_words(world, task)
+        charts,
+        np.concatenate([episode.inputs for episode in replays]),
+        task_in_words(env_info, task),
     )
 
 
@@ -72,17 +76,17 @@ def _in_words(totals: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {figure(value)}" for name, value in totals.items())
 
 
-def _drawn(world: World, episode: Replay, constraints: Sequence[Constraint]) -> Figure:
+def _drawn(env_info: EnvInfo, episode: Trajectory, constraints: Sequence[Constraint]) -> Figure:
     if episode.frames:
         return _film(episode)
-    if episode.states is None or isinstance(world.source.compiled, Tabular):
-        return _totals_so_far(world, episode, constraints)
-    drawing, env = new_figure(3.6), world.source.compiled
+    if episode.states is None or isinstance(env_info.factory.compiled, Tabular):
+        return _totals_so_far(env_info, episode, constraints)
+    drawing, env = new_figure(3.6), env_info.factory.compiled
     env.draw(drawing.subplots(), episode.states)  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]
     return drawing
 
 
-def _film(episode: Replay) -> Figure:
+def _film(episode: Trajectory) -> Figure:
     drawing = new_figure(3.4)
     for place, (step, picture) in enumerate(episode.frames, 1):
         axes = drawing.add_subplot(2, 3, place)
@@ -92,10 +96,12 @@ def _film(episode: Replay) -> Figure:
     return drawing
 
 
-def _totals_so_far(world: World, episode: Replay, constraints: Sequence[Constraint]) -> Figure:
-    drawing = new_figure(1.2 + 1.1 * len(world.totals))
-    panels = drawing.subplots(len(world.totals), sharex=True, squeeze=False)[:, 0]
-    for axes, total, values in zip(panels, world.totals, episode.so_far.T, strict=True):
+def _totals_so_far(
+    env_info: EnvInfo, episode: Trajectory, constraints: Sequence[Constraint]
+) -> Figure:
+    drawing = new_figure(1.2 + 1.1 * len(env_info.totals))
+    panels = drawing.subplots(len(env_info.totals), sharex=True, squeeze=False)[:, 0]
+    for axes, total, values in zip(panels, env_info.totals, episode.so_far.T, strict=True):
         first = int(total.kind not in ("sum", "any"))  # a level has no value before the first step
         colour = BLUE if total.signal == "return" else RED
         axes.step(range(first, len(values)), values[first:], color=colour, where="post")

@@ -14,7 +14,7 @@ from tailbound.policy.policy import Policy
 from tailbound.reports.look import SERIES, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.totals import Ledger, open_ledger
+from tailbound.risk.totals import RunningTotals, zero_totals
 
 Inputs = Float[np.ndarray, "situations inputs"]
 
@@ -58,10 +58,10 @@ def with_total(memory: Budget, inputs: Inputs, constraint: Constraint, value: fl
     """As if the episode's total so far were `value`."""
     observations, recalled = np.split(inputs, [inputs.shape[1] - memory.size], axis=1)
     same = [total == constraint.total for total in memory.totals]
-    at_start = memory.recall(open_ledger(jax.numpy, memory.totals), jax.numpy.zeros(0))
+    at_start = memory.recall(zero_totals(jax.numpy, memory.totals), jax.numpy.zeros(0))
     totals = np.where(same, value, (recalled - at_start)[:, -len(same) :])
-    ledger = Ledger(recalled[:, 0] * memory.horizon, totals, None)
-    return np.concatenate([observations, memory.recall(ledger, jax.numpy.zeros(0))], axis=1)
+    so_far = RunningTotals(recalled[:, 0] * memory.horizon, totals, None)
+    return np.concatenate([observations, memory.recall(so_far, jax.numpy.zeros(0))], axis=1)
 
 
 def _with_level(inputs: Inputs, level: float) -> Inputs:

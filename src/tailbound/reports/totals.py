@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from tailbound.reports.look import BLUE, RED, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart, sentence
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import BestShare, Floats, WorstShare, rank_weights
+from tailbound.risk.measures import BestCVaR, CVaR, Floats, rank_weights
 from tailbound.text import figure, number, percent
 
 BINS = 40
@@ -51,8 +51,8 @@ def of_return(returns: Floats) -> Chart:
 def tail_of(constraint: Constraint, ordered: Floats) -> tuple[Floats, str]:
     """How much of each episode is in the tail, from 0 to 1, and that tail's name."""
     measure = constraint.measure
-    if isinstance(measure, WorstShare | BestShare):
-        end = "worst" if isinstance(measure, WorstShare) else "best"
+    if isinstance(measure, CVaR | BestCVaR):
+        end = "worst" if isinstance(measure, CVaR) else "best"
         weights = rank_weights(measure, np.ones(len(ordered))) * measure.share * len(ordered)
         return weights, f"the {end} {percent(measure.share)}"
     over = 1.0 * (constraint.sign * ordered > constraint.threshold)

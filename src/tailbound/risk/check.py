@@ -9,7 +9,7 @@ import numpy as np
 from tailbound.risk import bounds
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.history import History
-from tailbound.risk.measures import BestShare, Floats, Mean, Quantile, Worst, WorstShare, risk_of
+from tailbound.risk.measures import BestCVaR, CVaR, Floats, Mean, Quantile, Worst, risk_of
 from tailbound.risk.tail import past_the_worst
 
 Status = Literal["met", "violated", "undecided"]
@@ -92,7 +92,7 @@ def means_never(constraint: Constraint, history: History) -> bool:
     """Whether a single episode over the threshold breaks the constraint."""
     if isinstance(constraint.measure, Worst):
         return True
-    if constraint.allowed != 0 or isinstance(constraint.measure, BestShare):
+    if constraint.allowed != 0 or isinstance(constraint.measure, BestCVaR):
         return False
     return constraint.counts_episodes or history.never_negative(constraint.sign)
 
@@ -144,7 +144,7 @@ def _by_bootstrap(
 ) -> _Finding:
     measure, limit, n = constraint.distortion, constraint.allowed, len(losses)
     fewest = FEWEST_FOR_BOUNDS
-    if isinstance(measure, WorstShare):
+    if isinstance(measure, CVaR):
         fewest = max(fewest, math.ceil(round(FEWEST_IN_TAIL / measure.share, 6)))
     if n < FEWEST_FOR_BOUNDS:
         return _Finding("undecided", needed=fewest)

@@ -9,16 +9,16 @@ from typing import Any, Literal
 import numpy as np
 
 from tailbound.risk.measures import (
-    BestShare,
+    BestCVaR,
     Chance,
     Cpw,
+    CVaR,
     Distortion,
     Floats,
     Mean,
     Quantile,
     Wang,
     Worst,
-    WorstShare,
     risk_of,
 )
 from tailbound.risk.totals import RETURN, Total
@@ -73,7 +73,7 @@ class Constraint:
     @property
     def tail_share(self) -> float:
         """The share of episodes on which the risk rests."""
-        if isinstance(self.measure, WorstShare | BestShare):
+        if isinstance(self.measure, CVaR | BestCVaR):
             return self.measure.share
         return self.allowed if self.counts_episodes and self.allowed > 0 else 1.0
 
@@ -104,11 +104,11 @@ class Constraint:
         match self.measure:
             case Mean():
                 return f"mean({name})"
-            case WorstShare(share) if share <= 0.5 and complement(complement(share)) == share:
+            case CVaR(share) if share <= 0.5 and complement(complement(share)) == share:
                 return f"cvar({name}, {number(complement(share))})"
-            case WorstShare(share):
+            case CVaR(share):
                 return f"cvar({name}, worst={percent(share)})"
-            case BestShare(share):
+            case BestCVaR(share):
                 return f"cvar({name}, best={percent(share)})"
             case Wang(beta):
                 return f"wang({name}, {number(beta)})"
@@ -141,9 +141,9 @@ class Constraint:
         match self.measure:
             case Mean():
                 return f"episodes {verb} average {bound}"
-            case WorstShare(share):
+            case CVaR(share):
                 return f"the worst {percent(share)} of episodes {verb} average {bound}"
-            case BestShare(share):
+            case BestCVaR(share):
                 return f"the best {percent(share)} of episodes {verb} average {bound}"
             case Wang(beta):
                 return f"weighted by Wang's measure at {beta:g}, episodes {verb} average {bound}"
@@ -157,7 +157,7 @@ class Constraint:
                 return f"at most {percent(self.allowed)} of episodes may have {past}"
 
 
-PLAIN_RISK = Constraint(RETURN, WorstShare(0.1), 0.0, -1)
+PLAIN_RISK = Constraint(RETURN, CVaR(0.1), 0.0, -1)
 """cvar(return, 0.9), which stands as the risk where there is no constraint. Its limit is unused."""
 
 

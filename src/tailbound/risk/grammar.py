@@ -14,10 +14,10 @@ from dataclasses import replace
 from typing import NoReturn
 
 from tailbound.errors import InputError, did_you_mean
-from tailbound.limits import CONSTRAINTS, require_at_most
 from tailbound.risk import measures
 from tailbound.risk.constraint import Constraint, complement
 from tailbound.risk.totals import LEVELS, SUMMED_UNASKED, Kind, Total
+from tailbound.sizes import CONSTRAINTS, require_at_most
 from tailbound.text import number, percent
 
 EXAMPLES = {
@@ -206,7 +206,7 @@ def _share(reader: _Reader, total: Total) -> measures.Measure:
         if not (share <= 1 and complement(share) < 1):
             reader.fail("a share is above 0 and at most 1, such as 0.1 or 10%")
         best = end[1].lower() == "best"
-        return measures.BestShare(share) if best else measures.WorstShare(share)
+        return measures.BestCVaR(share) if best else measures.CVaR(share)
     level = reader.number()
     if not 0 <= level < 1:
         reader.fail("the level of cvar is from 0.5 to under 1, such as 0.9 or 90%")
@@ -218,4 +218,4 @@ def _share(reader: _Reader, total: Total) -> measures.Measure:
             f"level {number(level)} can mean the worst {worst} of episodes or the worst {rest}. "
             f"Write cvar({total.name}, worst={worst}) or cvar({total.name}, worst={rest})"
         )
-    return measures.WorstShare(complement(level))
+    return measures.CVaR(complement(level))

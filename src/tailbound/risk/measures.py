@@ -21,7 +21,7 @@ class Mean:
 
 
 @dataclass(frozen=True)
-class WorstShare:
+class CVaR:
     """CVaR: the average of the worst `share` of episodes (Rockafellar and Uryasev, 2000)."""
 
     share: float
@@ -31,7 +31,7 @@ class WorstShare:
 
 
 @dataclass(frozen=True)
-class BestShare:
+class BestCVaR:
     """The average of the best `share` of episodes."""
 
     share: float
@@ -83,7 +83,7 @@ class Chance:
     threshold: float
 
 
-Distortion = Mean | WorstShare | BestShare | Wang | Cpw | Worst
+Distortion = Mean | CVaR | BestCVaR | Wang | Cpw | Worst
 Measure = Distortion | Quantile | Chance
 
 

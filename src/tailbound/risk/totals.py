@@ -56,7 +56,7 @@ def signals_of(totals: Iterable[Total]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(total.signal for total in totals))
 
 
-class Ledger(NamedTuple):
+class RunningTotals(NamedTuple):
     """An episode so far. All zeros is its start. Leading axes are a batch."""
 
     steps: Any
@@ -65,29 +65,33 @@ class Ledger(NamedTuple):
     """1 where a total's signal has been reported: a peak starts at its first value, not at 0."""
 
 
-def open_ledger(xp: ModuleType, totals: Sequence[Total], batch: tuple[int, ...] = ()) -> Ledger:
+def zero_totals(
+    xp: ModuleType, totals: Sequence[Total], batch: tuple[int, ...] = ()
+) -> RunningTotals:
     shape = (*batch, len(totals))
-    return Ledger(xp.zeros(batch), xp.zeros(shape), xp.zeros(shape))
+    return RunningTotals(xp.zeros(batch), xp.zeros(shape), xp.zeros(shape))
 
 
-def record(xp: ModuleType, totals: Sequence[Total], ledger: Ledger, signals: Any) -> Ledger:
+def record(
+    xp: ModuleType, totals: Sequence[Total], so_far: RunningTotals, signals: Any
+) -> RunningTotals:
     """Enter one step. `signals` follows `signals_of(totals)`; NaN means "not reported"."""
     if not totals:
-        return ledger._replace(steps=ledger.steps + 1)
+        return so_far._replace(steps=so_far.steps + 1)
     names = signals_of(totals)
     values = xp.stack([signals[..., names.index(total.signal)] for total in totals], axis=-1)
     updated = [
-        _combine(xp, total.kind, ledger.totals[..., i], ledger.seen[..., i] > 0, values[..., i])
+        _combine(xp, total.kind, so_far.totals[..., i], so_far.seen[..., i] > 0, values[..., i])
         for i, total in enumerate(totals)
     ]
-    omitted, kept = xp.isnan(values), ledger.totals
+    omitted, kept = xp.isnan(values), so_far.totals
     if any(total.missing for total in totals):
         missing = np.array([total.missing or 0.0 for total in totals], kept.dtype)
-        kept = xp.where(ledger.seen > 0, kept, missing)
-    return Ledger(
-        steps=ledger.steps + 1,
+        kept = xp.where(so_far.seen > 0, kept, missing)
+    return RunningTotals(
+        steps=so_far.steps + 1,
         totals=xp.where(omitted, kept, xp.stack(updated, axis=-1)),
-        seen=xp.where(omitted, ledger.seen, 1.0),
+        seen=xp.where(omitted, so_far.seen, 1.0),
     )
 
 

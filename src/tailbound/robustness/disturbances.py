@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, get_args
 import jax.numpy as jnp
 import numpy as np
 
-from tailbound.envs.source import Source, resolve
-from tailbound.envs.world import World
+from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.info import EnvInfo
 from tailbound.errors import InputError, did_you_mean
-from tailbound.judge.tasks import examine_like, limiting
-from tailbound.limits import LEVELS, require_at_most
+from tailbound.judge.tasks import inspect_like, limiting
 from tailbound.policy.policy import Policy
 from tailbound.robustness import physics
-from tailbound.robustness.senses import Kind, Misled, NoisyAgent, continuous_entries
+from tailbound.robustness.senses import Kind, NoisyAgent, PerturbedPolicy, continuous_entries
+from tailbound.sizes import LEVELS, require_at_most
 
 MEANINGS = {
     "mass": "factor on every mass",
@@ -33,7 +33,7 @@ SIZES = (0.0, 0.05, 0.1, 0.2, 0.4)
 class Case(NamedTuple):
     level: float
     agent: Any
-    world: World
+    env_info: EnvInfo
     disturbed: bool
     """In a way that the world's name and arguments do not show."""
 
@@ -52,45 +52,58 @@ def checked(levels: Any) -> list[float] | None:
     return sorted(set(map(float, listed)))  # pyright: ignore[reportArgumentType]
 
 
-def cases(agent: Any, world: World, perturb: str, levels: Sequence[float] | None) -> list[Case]:
+def cases(
+    agent: Any, env_info: EnvInfo, perturb: str, levels: Sequence[float] | None
+) -> list[Case]:
     """All are made before any is played, so that a bad level is found at once."""
     if perturb in get_args(Kind):
-        return _of_senses(agent, world, perturb, levels)  # pyright: ignore[reportArgumentType]
-    source = world.source
+        return _of_senses(agent, env_info, perturb, levels)  # pyright: ignore[reportArgumentType]
+    factory = env_info.factory
     if perturb == "mass":
-        _require_bodies(source, levels or FACTORS)
-        sources = {level: physics.with_mass(source, level) for level in levels or FACTORS}
+        _require_bodies(factory, levels or FACTORS)
+        factories = {level: physics.with_mass(factory, level) for level in levels or FACTORS}
     else:
-        sources = _with_argument(source, perturb.removeprefix(ARGUMENT), levels)
-    cut = world.recipe.horizon if world.recipe.horizon != source.horizon else None
-    worlds = {level: examine_like(world, s, world.totals, cut) for level, s in sources.items()}
+        factories = _with_argument(factory, perturb.removeprefix(ARGUMENT), levels)
+    cut = env_info.host_config.horizon if env_info.host_config.horizon != factory.horizon else None
+    env_infos = {
+        level: inspect_like(env_info, s, env_info.totals, cut) for level, s in factories.items()
+    }
     return [
         Case(
-            level, agent, limiting(changed, world.recipe.limited), perturb == "mass" and level != 1
+            level,
+            agent,
+            limiting(changed, env_info.host_config.limited),
+            perturb == "mass" and level != 1,
         )
-        for level, changed in worlds.items()
+        for level, changed in env_infos.items()
     ]
 
 
-def _of_senses(agent: Any, world: World, kind: Kind, levels: Sequence[float] | None) -> list[Case]:
-    with closing(world.host_env()) as host:
+def _of_senses(
+    agent: Any, env_info: EnvInfo, kind: Kind, levels: Sequence[float] | None
+) -> list[Case]:
+    with closing(env_info.host_env()) as host:
         space = host.env.observation_space
     if not (mask := continuous_entries(space)).any():
         raise InputError(
-            f"{kind} moves continuous observations, and {world.source.name} gives {space}. "
-            f"{_what_applies(world.source)}"
+            f"{kind} moves continuous observations, and {env_info.name} gives {space}. "
+            f"{_what_applies(env_info.factory)}"
         )
     if levels and min(levels) < 0:
         raise InputError(f"The levels of {kind} are sizes, so {min(levels):g} must be 0 or more.")
     if isinstance(agent, Policy):
         levels = levels or _usual_sizes(agent, mask)
-        misled = (Misled(agent, kind, jnp.float32(level), jnp.asarray(mask)) for level in levels)
+        misled = (
+            PerturbedPolicy(agent, kind, jnp.float32(level), jnp.asarray(mask)) for level in levels
+        )
     elif kind == "noise":
         levels = levels or SIZES
         misled = (NoisyAgent(agent, space, level) for level in levels)
     else:
         raise InputError(f"{kind} needs the policy's gradients. Give the run that trained it.")
-    return [Case(level, each, world, level > 0) for level, each in zip(levels, misled, strict=True)]
+    return [
+        Case(level, each, env_info, level > 0) for level, each in zip(levels, misled, strict=True)
+    ]
 
 
 def _usual_sizes(policy: Policy, mask: np.ndarray) -> list[float]:
@@ -100,25 +113,25 @@ def _usual_sizes(policy: Policy, mask: np.ndarray) -> list[float]:
     return [float(f"{size}e{power}") for size in SIZES]
 
 
-def _require_bodies(source: Source, levels: Sequence[float]) -> None:
-    if not physics.has_bodies(source):
+def _require_bodies(factory: EnvFactory, levels: Sequence[float]) -> None:
+    if not physics.has_bodies(factory):
         raise InputError(
-            f"mass scales the bodies of a MuJoCo model, and {source.name} has none that we can "
-            f"copy and that keep their mass through a reset. {_what_applies(source)}"
+            f"mass scales the bodies of a MuJoCo model, and {factory.name} has none that we can "
+            f"copy and that keep their mass through a reset. {_what_applies(factory)}"
         )
     if min(levels) <= 0:
         raise InputError(f"The levels of mass are factors, so {min(levels):g} must be above 0.")
 
 
 def _with_argument(
-    source: Source, name: str, levels: Sequence[float] | None
-) -> dict[float, Source]:
-    arguments = physics.numeric_arguments(source)
+    factory: EnvFactory, name: str, levels: Sequence[float] | None
+) -> dict[float, EnvFactory]:
+    arguments = physics.numeric_arguments(factory)
     if name not in arguments:
         near = did_you_mean(name, [*MEANINGS, *arguments])
         raise InputError(
-            f"{name!r} is not one of {', '.join(MEANINGS)}, nor an argument of {source.name}."
-            f"{near} {_what_applies(source)}"
+            f"{name!r} is not one of {', '.join(MEANINGS)}, nor an argument of {factory.name}."
+            f"{near} {_what_applies(factory)}"
         )
     usual = arguments[name]
     if not (levels or (usual and math.isfinite(usual))):
@@ -127,11 +140,11 @@ def _with_argument(
     whole = not isinstance(usual, float)
     values = levels or (list(map(round, scaled)) if whole else scaled)
     values = [int(value) if whole and float(value).is_integer() else value for value in values]
-    return {float(v): resolve(source.given, {**source.arguments, name: v}) for v in values}
+    return {float(v): factory_for(factory.given, {**factory.arguments, name: v}) for v in values}
 
 
-def _what_applies(source: Source) -> str:
-    names = [ARGUMENT * (name in MEANINGS) + name for name in physics.numeric_arguments(source)]
+def _what_applies(factory: EnvFactory) -> str:
+    names = [ARGUMENT * (name in MEANINGS) + name for name in physics.numeric_arguments(factory)]
     if not names:
         return "It has no numeric argument to disturb."
     return f"You can disturb its arguments: {', '.join(names)}."

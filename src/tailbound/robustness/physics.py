@@ -8,15 +8,15 @@ from importlib import import_module
 from numbers import Real
 from typing import Any
 
+from tailbound.envs.factory import EnvFactory
 from tailbound.envs.host.env import HostEnv
-from tailbound.envs.source import Source
 
 
-def has_bodies(source: Source) -> bool:
+def has_bodies(factory: EnvFactory) -> bool:
     """That keep a new mass: if `reset` undid it, any policy would look robust."""
-    if source.compiled or source.only:  # the user's only object is not ours to change
+    if factory.compiled or factory.only:  # the user's only object is not ours to change
         return False
-    with closing(HostEnv(source.recipe)) as host:
+    with closing(HostEnv(factory.host_config)) as host:
         if not type(model := _model(host.env)).__module__.startswith("mujoco."):
             return False
         model.body_mass[:] *= 2
@@ -25,8 +25,8 @@ def has_bodies(source: Source) -> bool:
         return bool((_model(host.env).body_mass == doubled).all())
 
 
-def with_mass(source: Source, factor: float) -> Source:
-    return replace(source, make=partial(_heavier, source.make, factor), suspect=None)
+def with_mass(factory: EnvFactory, factor: float) -> EnvFactory:
+    return replace(factory, make=partial(_heavier, factory.make, factor), suspect=None)
 
 
 def _heavier(make: Callable[..., Any], factor: float, **options: Any) -> Any:
@@ -43,13 +43,13 @@ def _model(env: Any) -> Any:
     return getattr(getattr(env, "unwrapped", env), "model", None)
 
 
-def numeric_arguments(source: Source) -> dict[str, float | None]:
+def numeric_arguments(factory: EnvFactory) -> dict[str, float | None]:
     """Each with its present value. One whose default is None may be a number too.
 
     A name that only `**kwargs` would take is left out: were it ignored, any policy would look
     robust.
     """
-    values = source.defaults | dict(source.arguments)
+    values = factory.defaults | dict(factory.arguments)
     return {
         name: value
         for name, value in values.items()

@@ -23,7 +23,7 @@ def continuous_entries(space: spaces.Space) -> Float[np.ndarray, " observation"]
     return np.full(spaces.flatdim(space), isinstance(space, spaces.Box), np.float32)
 
 
-class Misled(eqx.Module):
+class PerturbedPolicy(eqx.Module):
     """A policy that sees o + ε·shift, in the observation's own units, at each decision.
 
     The shift is N(0, I) for `noise`, −sign(g) for `attack` (Goodfellow et al., 2015), and −g/‖g‖

@@ -104,9 +104,9 @@ def judged(
 ) -> Iterator[Level]:
     """Every level gets the same seeds, so that the curve shows the disturbance and not luck."""
     origin, ours = origin_of(agent), isinstance(agent, Policy)
-    for _, alike in groupby(cases, lambda case: id(case.world)):
+    for _, alike in groupby(cases, lambda case: id(case.env_info)):
         together = list(alike)
-        with open_player(together[0].world, episodes, workers, say, ours) as player:
+        with open_player(together[0].env_info, episodes, workers, say, ours) as player:
             for case in together:
                 verdict = verdict_on(
                     player, case.agent, origin, constraints, episodes, seeds, say, case.disturbed

@@ -11,44 +11,46 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.learn.actor_critic import value_loss
-from tailbound.learn.descent import OPTIMISER, descend
+from tailbound.learn.optimiser import OPTIMISER, descend
 from tailbound.policy.network import Network
 from tailbound.policy.policy import Policy
-from tailbound.rollout.replay import Replay, replay
+from tailbound.rollout.replay import Trajectory, replay
 from tailbound.rollout.seeds import Seeds
 
 COMPILED_STEPS, HOST_STEPS, FEWEST_EPISODES = 200_000, 20_000, 8
 ROUNDS, ROWS, MINIBATCHES, RATE = 40, 4096, 16, 0.01
 
 
-def value_range(policy: Policy, world: World, discount: float, most: int, seeds: Seeds) -> float:
+def value_range(
+    policy: Policy, env_info: EnvInfo, discount: float, most: int, seeds: Seeds
+) -> float:
     """Each half of the episodes is valued by a fit to the other, so luck is not taken for value."""
-    steps = COMPILED_STEPS if world.source.compiled else HOST_STEPS
-    count = max(FEWEST_EPISODES, min(steps // world.horizon, most))
-    episodes = replay(world, policy, seeds, range(count))
-    halves = [_examples(policy, world, episodes[half::2], discount) for half in (0, 1)]
+    steps = COMPILED_STEPS if env_info.factory.compiled else HOST_STEPS
+    count = max(FEWEST_EPISODES, min(steps // env_info.horizon, most))
+    episodes = replay(env_info, policy, seeds, range(count))
+    halves = [_examples(policy, env_info, episodes[half::2], discount) for half in (0, 1)]
     keys = jax.random.split(seeds.key())
     values = [_fitted(*halves[i], halves[1 - i][0], keys[i]) for i in (0, 1)]
     return float(np.ptp(np.concatenate(values)))
 
 
 def _examples(
-    policy: Policy, world: World, episodes: Sequence[Replay], discount: float
+    policy: Policy, env_info: EnvInfo, episodes: Sequence[Trajectory], discount: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The definition has no time limit, so a long task's last states, which feel it, are dropped.
 
     In a short task the time is part of the state.
     """
     reach = 3 / (1 - discount)
-    long = world.truncates and world.horizon > 2 * reach
+    long = env_info.truncates and env_info.horizon > 2 * reach
     inputs = np.concatenate([episode.inputs for episode in episodes])
     times = np.concatenate([np.arange(len(e.inputs)) * policy.repeat for e in episodes])
     returns = [_to_come(np.diff(e.so_far[:, 0]), discount)[:: policy.repeat] for e in episodes]
-    clock = (not long) * (2 * times / world.horizon - 1)
+    clock = (not long) * (2 * times / env_info.horizon - 1)
     features = np.column_stack([policy.normaliser(inputs), clock])  # pyright: ignore[reportArgumentType]
-    kept = times <= (world.horizon - reach if long else np.inf)
+    kept = times <= (env_info.horizon - reach if long else np.inf)
     return features[kept], np.concatenate(returns)[kept]
 
 

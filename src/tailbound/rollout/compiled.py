@@ -9,15 +9,15 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.envs.compiled import CompiledEnv, signal_vector
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.hardware.devices import loop_unroll, on_cpu
 from tailbound.hardware.lanes import halves
 from tailbound.hardware.program import Program
 from tailbound.policy.policy import Carry, Decision, Policy
-from tailbound.risk.totals import Ledger, open_ledger, record
+from tailbound.risk.totals import RunningTotals, record, zero_totals
 from tailbound.rollout.faults import first_fault, require_no_fault
 from tailbound.rollout.seeds import Seeds
-from tailbound.rollout.segment import Harvest, Played, Segment, staggered_cuts
+from tailbound.rollout.segment import Episodes, EpisodeStats, Segment, staggered_cuts
 
 FEWEST_SLOTS_TO_HALVE = 256
 JUDGING_SLOTS = 1024
@@ -29,7 +29,7 @@ class Slot(NamedTuple):
 
     state: Any
     carry: Carry
-    ledger: Ledger
+    so_far: RunningTotals
     deadline: Array
     ended: Array
 
@@ -55,50 +55,52 @@ class Draws(NamedTuple):
         return cls(noise, jax.random.split(step_key, (*shape, policy.repeat)))
 
 
-def start(env: CompiledEnv, world: World, policy: Policy, slots: int, key: PRNGKeyArray) -> Slots:
+def start(
+    env: CompiledEnv, env_info: EnvInfo, policy: Policy, slots: int, key: PRNGKeyArray
+) -> Slots:
     states = jax.vmap(env.reset)(jax.random.split(key, slots))
-    running = jax.vmap(partial(_open, world, policy))(states)
-    cuts = jnp.asarray(staggered_cuts(slots, world.horizon))
+    running = jax.vmap(partial(_open, env_info, policy))(states)
+    cuts = jnp.asarray(staggered_cuts(slots, env_info.horizon))
     return Slots(running._replace(deadline=cuts), states, jnp.zeros(slots, bool))
 
 
 def collect(
-    env: CompiledEnv, world: World, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
-) -> tuple[Slots, Segment, Harvest]:
+    env: CompiledEnv, env_info: EnvInfo, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
+) -> tuple[Slots, Segment, EpisodeStats]:
     """On a CPU, each half of the slots is the work of one lane."""
     count = len(slots.has_spare)
     if count % 2 or count < FEWEST_SLOTS_TO_HALVE or not on_cpu():
-        slots, segment, signals = _roll(env, world, policy, slots, steps, key)
+        slots, segment, signals = _roll(env, env_info, policy, slots, steps, key)
     else:
         pairs = jax.tree.map(lambda x: x.reshape(2, count // 2, *x.shape[1:]), slots)
         pairs, *rows = halves(
-            lambda half: _roll(env, world, policy, half[0], steps, half[1]),
+            lambda half: _roll(env, env_info, policy, half[0], steps, half[1]),
             (pairs, jax.random.split(key)),
         )
         slots = jax.tree.map(lambda x: jnp.concatenate([*x]), pairs)
         segment, signals = jax.tree.map(lambda x: jnp.concatenate([*x], axis=1), rows)
     finite = jnp.isfinite(segment.inputs.sum(axis=-1))[:-1]  # far quicker than a test of each
     fault = first_fault(segment.before.steps[:-1], finite, signals)
-    signals = jnp.where(jnp.isnan(signals), 0, signals).reshape(-1, len(world.signals))
-    harvest = Harvest(
+    signals = jnp.where(jnp.isnan(signals), 0, signals).reshape(-1, len(env_info.signals))
+    stats = EpisodeStats(
         segment.after,
         segment.whole,
         signals.min(axis=0),
         signals.max(axis=0),
-        omitted=jnp.zeros(len(world.signals), bool),
+        omitted=jnp.zeros(len(env_info.signals), bool),
         fault=fault,
     )
-    return slots, segment, harvest
+    return slots, segment, stats
 
 
 def _roll(
-    env: CompiledEnv, world: World, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
+    env: CompiledEnv, env_info: EnvInfo, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
 ) -> tuple[Slots, Segment, Array]:
     count = len(slots.has_spare)
 
     def decision(slots: Slots, drawn: tuple[Draws, PRNGKeyArray]) -> tuple[Slots, Any]:
         draws, reset_key = drawn
-        moved, decided, signals, _ = jax.vmap(partial(advance, env, world, policy))(
+        moved, decided, signals, _ = jax.vmap(partial(advance, env, env_info, policy))(
             slots.running, draws
         )
         spare, has_spare = jax.lax.cond(
@@ -109,17 +111,17 @@ def _roll(
             ),
             lambda: (slots.spare, slots.has_spare),
         )
-        running = jax.vmap(partial(_restart_if_ended, world, policy))(moved, spare)
+        running = jax.vmap(partial(_restart_if_ended, env_info, policy))(moved, spare)
         whole = moved.ended & (
-            (moved.deadline == world.horizon) | (moved.ledger.steps < moved.deadline)
+            (moved.deadline == env_info.horizon) | (moved.so_far.steps < moved.deadline)
         )
         row = Segment(
             inputs=decided.inputs,
-            before=slots.running.ledger,
+            before=slots.running.so_far,
             samples=decided.sample,
             log_probabilities=decided.log_probability,
             rewards=jnp.nansum(signals[..., 0], axis=1),
-            after=moved.ledger.totals,
+            after=moved.so_far.totals,
             ended=moved.ended,
             whole=whole,
         )
@@ -133,7 +135,7 @@ def _roll(
     inputs, before = jax.tree.map(
         lambda rows, row: jnp.concatenate([rows, row[None]]),
         (segment.inputs, segment.before),
-        (last_inputs, last.ledger),
+        (last_inputs, last.so_far),
     )
     return slots, segment._replace(inputs=inputs, before=before), signals
 
@@ -141,25 +143,25 @@ def _roll(
 class Player:
     """Plays whole episodes. Each has its own key, so the batch size changes nothing."""
 
-    def __init__(self, env: CompiledEnv, world: World, slots: int = JUDGING_SLOTS) -> None:
-        self.world, self.slots = world, slots
+    def __init__(self, env: CompiledEnv, env_info: EnvInfo, slots: int = JUDGING_SLOTS) -> None:
+        self.env_info, self.slots = env_info, slots
 
         def go_on(policy: Policy, slot: Slot, key: PRNGKeyArray) -> tuple[Any, Any]:
             def decision(slot: Slot, draws: Draws) -> tuple[Slot, Any]:
-                moved, decided, signals, _ = advance(env, world, policy, slot, draws)
+                moved, decided, signals, _ = advance(env, env_info, policy, slot, draws)
                 finite = slot.ended | jnp.isfinite(decided.inputs).all()
-                return moved, (slot.ledger.steps, finite, signals)
+                return moved, (slot.so_far.steps, finite, signals)
 
-            draws, key = next_draws(world, policy, key)
+            draws, key = next_draws(env_info, policy, key)
             slot, seen = jax.lax.scan(decision, slot, draws)
             return (slot, key), seen
 
         def all_go_on(policy: Policy, slot: Slot, keys: PRNGKeyArray) -> tuple[Any, Array, Array]:
             moved, seen = jax.vmap(go_on, in_axes=(None, 0, 0))(policy, slot, keys)
             fault = first_fault(*(part.swapaxes(0, 1) for part in seen))
-            return moved, seen[2].reshape(slots, -1, len(world.signals)), fault
+            return moved, seen[2].reshape(slots, -1, len(env_info.signals)), fault
 
-        self._begin = Program(jax.vmap(partial(begin, env, world), in_axes=(None, None, 0)))
+        self._begin = Program(jax.vmap(partial(begin, env, env_info), in_axes=(None, None, 0)))
         self._go_on = Program(all_go_on)
 
     def prepare(self, policy: Policy) -> None:
@@ -168,35 +170,39 @@ class Player:
         self._begin.prepare(*arguments)
         self._go_on.prepare(policy, *self._begin.shapes(*arguments))
 
-    def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Played:
-        world, key = self.world, seeds.key()
-        lowest, highest, totals = np.zeros(len(world.signals)), np.zeros(len(world.signals)), []
+    def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Episodes:
+        env_info, key = self.env_info, seeds.key()
+        lowest, highest, totals = (
+            np.zeros(len(env_info.signals)),
+            np.zeros(len(env_info.signals)),
+            [],
+        )
         for first in range(0, episodes, self.slots):
             used = min(self.slots, episodes - first)
             slot, keys = self._begin(policy, key, np.arange(first, first + self.slots))
-            ledger = open_ledger(np, world.totals, (used,))
+            so_far = zero_totals(np, env_info.totals, (used,))
             while not np.asarray(slot.ended)[:used].all():
                 (slot, keys), signals, fault = self._go_on(policy, slot, keys)
-                require_no_fault(world, fault)
+                require_no_fault(env_info, fault)
                 signals = np.asarray(signals, np.float64)[:used]  # totals are summed in float64
                 lowest = np.fmin(lowest, _extreme(np.fmin, signals))
                 highest = np.fmax(highest, _extreme(np.fmax, signals))
                 for step in signals.swapaxes(0, 1):
-                    ledger = record(np, world.totals, ledger, step)
-            totals.append(ledger.totals)
-        return Played(np.concatenate(totals), lowest, highest)
+                    so_far = record(np, env_info.totals, so_far, step)
+            totals.append(so_far.totals)
+        return Episodes(np.concatenate(totals), lowest, highest)
 
 
 def begin(
-    env: CompiledEnv, world: World, policy: Policy, key: PRNGKeyArray, index: Array
+    env: CompiledEnv, env_info: EnvInfo, policy: Policy, key: PRNGKeyArray, index: Array
 ) -> tuple[Slot, PRNGKeyArray]:
     """The episode of that index among those that are judged, and the key of all its draws."""
     reset_key, key = jax.random.split(jax.random.fold_in(key, index))
-    return _open(world, policy, env.reset(reset_key)), key
+    return _open(env_info, policy, env.reset(reset_key)), key
 
 
-def next_draws(world: World, policy: Policy, key: PRNGKeyArray) -> tuple[Draws, PRNGKeyArray]:
-    length = min(JUDGING_DECISIONS, -(-world.horizon // policy.repeat))
+def next_draws(env_info: EnvInfo, policy: Policy, key: PRNGKeyArray) -> tuple[Draws, PRNGKeyArray]:
+    length = min(JUDGING_DECISIONS, -(-env_info.horizon // policy.repeat))
     key, now = jax.random.split(key)
     return Draws.of(policy, (length,), now), key
 
@@ -209,17 +215,17 @@ def _observe(env: CompiledEnv, state: Any) -> Array:
     return jnp.ravel(env.observe(state)).astype(jnp.float32)
 
 
-def _open(world: World, policy: Policy, state: Any) -> Slot:
-    ledger = open_ledger(jnp, world.totals)
-    return Slot(state, policy.start(), ledger, jnp.int32(world.horizon), jnp.bool(False))
+def _open(env_info: EnvInfo, policy: Policy, state: Any) -> Slot:
+    so_far = zero_totals(jnp, env_info.totals)
+    return Slot(state, policy.start(), so_far, jnp.int32(env_info.horizon), jnp.bool(False))
 
 
-def _restart_if_ended(world: World, policy: Policy, slot: Slot, spare: Any) -> Slot:
-    return jax.tree.map(partial(jnp.where, slot.ended), _open(world, policy, spare), slot)
+def _restart_if_ended(env_info: EnvInfo, policy: Policy, slot: Slot, spare: Any) -> Slot:
+    return jax.tree.map(partial(jnp.where, slot.ended), _open(env_info, policy, spare), slot)
 
 
 def advance(
-    env: CompiledEnv, world: World, policy: Policy, slot: Slot, draws: Draws
+    env: CompiledEnv, env_info: EnvInfo, policy: Policy, slot: Slot, draws: Draws
 ) -> tuple[Slot, Decision, Array, Any]:
     """One decision, held for `repeat` steps, with the signals and the state after each.
 
@@ -228,16 +234,16 @@ def advance(
     decision, carry = policy.decide(slot.carry, _observe(env, slot.state), draws.noise)
     action = decision.action.reshape(policy.actions.shape)
     action = action.astype(jnp.int32) if policy.actions.integer else action
-    tracked = np.array([world.signals.index(signal) for signal in policy.signals], int)
+    tracked = np.array([env_info.signals.index(signal) for signal in policy.signals], int)
 
     def step(slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Any]:
         state, reward, terminated, info = env.step(slot.state, action, key)
-        signals = jnp.where(slot.ended, jnp.nan, signal_vector(world.signals, reward, info))
-        ledger = record(jnp, world.totals, slot.ledger, signals)
-        ledger = ledger._replace(steps=ledger.steps - slot.ended)
-        ended = slot.ended | jnp.asarray(terminated, bool) | (ledger.steps >= slot.deadline)
+        signals = jnp.where(slot.ended, jnp.nan, signal_vector(env_info.signals, reward, info))
+        so_far = record(jnp, env_info.totals, slot.so_far, signals)
+        so_far = so_far._replace(steps=so_far.steps - slot.ended)
+        ended = slot.ended | jnp.asarray(terminated, bool) | (so_far.steps >= slot.deadline)
         carry = policy.track(slot.carry, signals[tracked])
-        return Slot(state, carry, ledger, slot.deadline, ended), (signals, state)
+        return Slot(state, carry, so_far, slot.deadline, ended), (signals, state)
 
     slot, (signals, states) = jax.lax.scan(
         step, slot._replace(carry=carry), draws.step_keys, unroll=loop_unroll(policy.repeat)

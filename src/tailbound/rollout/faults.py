@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.errors import InputError
 
 NO_FAULT = np.array([-1, -1], np.int32)
@@ -39,12 +39,12 @@ def first_fault(
     return jax.lax.cond(finite.all() & ~jnp.isinf(signals).any(), lambda: NO_FAULT, locate)
 
 
-def require_no_fault(world: World, faults: Any) -> None:
+def require_no_fault(env_info: EnvInfo, faults: Any) -> None:
     """`faults` may have leading axes, in the order of time."""
-    fields = ["the observation", "the reward", *map(repr, world.signals[1:])]
+    fields = ["the observation", "the reward", *map(repr, env_info.signals[1:])]
     rows = np.reshape(faults, (-1, 2))
     for step, field in rows[rows[:, 1] >= 0]:
         raise InputError(
-            f"At step {step} of an episode, {world.source.name} gave NaN or infinity in "
+            f"At step {step} of an episode, {env_info.name} gave NaN or infinity in "
             f"{fields[field]}. It must give finite numbers."
         )

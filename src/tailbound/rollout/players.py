@@ -10,15 +10,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tailbound.envs.host.fleet import SECONDS_IN_A_SHARE, Fleet
+from tailbound.envs.host.process_vec_env import SECONDS_IN_A_SHARE, ProcessVecEnv
 from tailbound.envs.host.scripts import Script, first_rows, rows_of
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.hardware.precision import users_precision
 from tailbound.policy.policy import Policy
 from tailbound.rollout.actor import ROWS, Actor
 from tailbound.rollout.recorder import Recorder
 from tailbound.rollout.seeds import Seeds, noise_seed
-from tailbound.rollout.segment import Played
+from tailbound.rollout.segment import Episodes
 from tailbound.text import Say
 
 On = Literal["all", "few", "one", "new"]
@@ -40,8 +40,8 @@ FEWEST_NEW = 20
 class HostPlayer(ABC):
     """Each episode has its own seeds, so where it is played should change nothing."""
 
-    def __init__(self, world: World, fleet: Fleet, say: Say) -> None:
-        self.world, self._fleet, self._say = world, fleet, say
+    def __init__(self, env_info: EnvInfo, vec_env: ProcessVecEnv, say: Say) -> None:
+        self.env_info, self._vec_env, self._say = env_info, vec_env, say
 
     @abstractmethod
     def few(self, episodes: int) -> int:
@@ -50,8 +50,8 @@ class HostPlayer(ABC):
     @abstractmethod
     def _play(self, agent: Any, starts: Starts, count: int, anew: bool) -> Scripts: ...
 
-    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Played:
-        recorder = Recorder(self.world, episodes, self._say)
+    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Episodes:
+        recorder = Recorder(self.env_info, episodes, self._say)
         count = self._most if on == "all" else self.few(episodes) if on == "few" else 1
         starts = enumerate(islice(seeds.resets(), episodes))
         for index, script in self._play(agent, starts, count, on == "new"):
@@ -63,38 +63,41 @@ class HostPlayer(ABC):
 
         So whatever counts episodes goes as far as if one instance had played them all.
         """
-        deadline = time.perf_counter() + self._spare(episodes * self.world.horizon)
+        deadline = time.perf_counter() + self._spare(episodes * self.env_info.horizon)
         for _ in range(episodes - episodes // self.few(episodes)):
             if time.perf_counter() > deadline:
                 return
-            self._fleet.group.env(0).reset()
+            self._vec_env.local.env(0).reset()
 
-    def repeats(self, played: Played, reseed: bool = False) -> bool:
+    def repeats(self, played: Episodes, reseed: bool = False) -> bool:
         """Whether new instances, given the seeds and actions of its scripts, play the same.
 
         Where instances are slow to make, the later scripts share them. All others are closed.
         """
         # Processes wait for each other, so each round gives them scripts of about one length.
-        fleet, scripts = self._fleet, sorted(played.scripts, key=lambda script: -len(script.rows))
-        repeat = (len(scripts[0].rows[0]) - 1) // len(self.world.signals)
-        spare = math.inf if reseed else self._spare(played.steps) * fleet.processes
+        vec_env, scripts = (
+            self._vec_env,
+            sorted(played.scripts, key=lambda script: -len(script.rows)),
+        )
+        repeat = (len(scripts[0].rows[0]) - 1) // len(self.env_info.signals)
+        spare = math.inf if reseed else self._spare(played.steps) * vec_env.processes
 
         def follow(done: int) -> bool:
-            anew = done < FEWEST_NEW or done * fleet.group.seconds_to_make < spare
-            return fleet.follow(scripts[done : done + fleet.processes], repeat, anew, reseed)
+            anew = done < FEWEST_NEW or done * vec_env.local.seconds_to_make < spare
+            return vec_env.follow(scripts[done : done + vec_env.processes], repeat, anew, reseed)
 
-        fleet.close()
-        same = all(map(follow, range(0, len(scripts), fleet.processes)))
-        fleet.close()
+        vec_env.close()
+        same = all(map(follow, range(0, len(scripts), vec_env.processes)))
+        vec_env.close()
         return same
 
     @property
     def _most(self) -> int:
-        size = self._fleet.size
-        return size if size > 1 and self.world.copies.kind.judged_side_by_side else 1
+        size = self._vec_env.size
+        return size if size > 1 and self.env_info.copies.kind.judged_side_by_side else 1
 
     def _spare(self, steps: int) -> float:
-        seconds = steps * self.world.seconds_per_step / self._fleet.processes
+        seconds = steps * self.env_info.seconds_per_step / self._vec_env.processes
         return max(SPARE_SECONDS, SPARE_SHARE * seconds)
 
 
@@ -103,19 +106,19 @@ class PolicyPlayer(HostPlayer):
 
     def few(self, episodes: int) -> int:
         """As few as speed allows, because wear shows only in an instance that has played long."""
-        world, processes = self.world, self._fleet.processes
+        env_info, processes = self.env_info, self._vec_env.processes
         if self._most == 1:
             return 1
-        quick = world.seconds_per_step < SECONDS_IN_A_SHARE / ROWS  # workers would gain little
-        if world.copies.remembers and (processes == 1 or quick):
+        quick = env_info.seconds_per_step < SECONDS_IN_A_SHARE / ROWS  # workers would gain little
+        if env_info.copies.remembers and (processes == 1 or quick):
             return 1
-        wanted = processes * math.ceil(SECONDS_IN_A_BATCH / world.seconds_per_step)
+        wanted = processes * math.ceil(SECONDS_IN_A_BATCH / env_info.seconds_per_step)
         if processes == 1:
-            wanted = min(wanted, ROWS, math.ceil(episodes * world.horizon / CALLS_TO_SPARE))
+            wanted = min(wanted, ROWS, math.ceil(episodes * env_info.horizon / CALLS_TO_SPARE))
         return min(wanted, self._most)
 
     def _play(self, agent: Policy, starts: Starts, count: int, anew: bool) -> Scripts:
-        fleet, repeat, names = self._fleet, agent.repeat, self.world.signals
+        vec_env, repeat, names = self._vec_env, agent.repeat, self.env_info.signals
         actor, playing = Actor(agent, names, count), dict[int, tuple[int, Script]]()
 
         def fill(free: Sequence[int]) -> None:
@@ -124,8 +127,8 @@ class PolicyPlayer(HostPlayer):
                 return
             seeds = [seed for _, seed in begun.values()]
             if anew:
-                fleet.group.renew(seeds[0])
-            observations = fleet.reset(list(begun), seeds)
+                vec_env.local.renew(seeds[0])
+            observations = vec_env.reset(list(begun), seeds)
             rows = first_rows(observations, repeat * len(names))
             for (slot, (index, seed)), seen, row in zip(
                 begun.items(), observations, rows, strict=True
@@ -135,7 +138,7 @@ class PolicyPlayer(HostPlayer):
 
         fill(range(count))
         while slots := list(playing):
-            observations, signals, ended = fleet.step(slots, actions := actor.act(slots), repeat)
+            observations, signals, ended = vec_env.step(slots, actions := actor.act(slots), repeat)
             actor.observe(slots, observations, signals)
             for (_, script), action, row in zip(
                 playing.values(), actions, rows_of(observations, signals), strict=True
@@ -155,16 +158,16 @@ class AgentPlayer(HostPlayer):
         return 1
 
     @users_precision()
-    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Played:
+    def play(self, agent: Any, episodes: int, seeds: Seeds, on: On = "all") -> Episodes:
         return super().play(agent, episodes, seeds, on)
 
     def _play(self, agent: Any, starts: Starts, count: int, anew: bool) -> Scripts:
-        group, flatten = self._fleet.group, self.world.observations.flatten
+        local, flatten = self._vec_env.local, self.env_info.observations.flatten
         for index, seed in starts:
             if anew:
-                group.renew(seed)
+                local.renew(seed)
             episode = agent.episode(noise_seed(seed)) if hasattr(agent, "episode") else None
-            env, ended = group.env(0), False
+            env, ended = local.env(0), False
             previous: Any = (env.reset(seed),)
             seen = env.require_finite(flatten(previous[0]))[None]
             script = Script(seed, [], [*first_rows(seen, len(env.signals))])

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tailbound.envs.host.scripts import Script
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.risk.totals import total_of
-from tailbound.rollout.segment import Played
-from tailbound.rollout.tally import Tally
+from tailbound.rollout.segment import Episodes
+from tailbound.rollout.tally import EpisodeCounter
 from tailbound.text import Say
 
 SHARE_KEPT, FEWEST_KEPT, MOST_KEPT = 0.1, 30, 10_000
@@ -19,10 +19,10 @@ SHARE_KEPT, FEWEST_KEPT, MOST_KEPT = 0.1, 30, 10_000
 class Recorder:
     """Keeps whole scripts of a random few episodes, and of those at either end of each total."""
 
-    def __init__(self, world: World, episodes: int, say: Say) -> None:
-        self._tally, self._width = Tally(episodes, say), len(world.signals)
-        self._columns = [(total, world.signals.index(total.signal)) for total in world.totals]
-        self._totals, self._marks = np.zeros((episodes, len(world.totals))), np.zeros(episodes)
+    def __init__(self, env_info: EnvInfo, episodes: int, say: Say) -> None:
+        self._counter, self._width = EpisodeCounter(episodes, say), len(env_info.signals)
+        self._columns = [(total, env_info.signals.index(total.signal)) for total in env_info.totals]
+        self._totals, self._marks = np.zeros((episodes, len(env_info.totals))), np.zeros(episodes)
         self._lowest, self._highest, self._steps = [0.0] * self._width, [0.0] * self._width, 0
         count = min(episodes, MOST_KEPT, max(FEWEST_KEPT, round(SHARE_KEPT * episodes)))
         chosen = np.random.default_rng(0).choice(episodes, count, replace=False)
@@ -42,13 +42,13 @@ class Recorder:
         if index in self._kept:
             self._kept[index] = script
         self._keep_if_extreme(index, script, totals)
-        self._tally.add(1)
+        self._counter.add(1)
 
-    def played(self) -> Played:
+    def played(self) -> Episodes:
         scripts = {index: script for _, index, script in self._extremes.values()} | self._kept
         ranges = np.array(self._lowest), np.array(self._highest)
         kept = [script for script in scripts.values() if script]
-        return Played(self._totals, *ranges, self._steps, self._marks, kept)
+        return Episodes(self._totals, *ranges, self._steps, self._marks, kept)
 
     def _keep_if_extreme(self, index: int, script: Script, totals: Sequence[float]) -> None:
         for column, total in enumerate(totals):

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from tailbound.envs.host.scripts import Script
 from tailbound.risk.history import History, telling
-from tailbound.risk.totals import Ledger, Total, signals_of
+from tailbound.risk.totals import RunningTotals, Total, signals_of
 
 
 class Segment(NamedTuple):
     """Consecutive decisions of many slots. A slot starts anew straight after an episode ends.
 
-    The last axis of totals follows `World.totals`, whose first entry is the return.
+    The last axis of totals follows `EnvInfo.totals`, whose first entry is the return.
     """
 
     inputs: Float[Array, "steps+1 slots inputs"]
     """The policy's raw inputs at each decision, and at the one after the last."""
-    before: Ledger
+    before: RunningTotals
     """The episode up to each of those decisions."""
     samples: Float[Array, "steps slots sample"]
     log_probabilities: Float[Array, "steps slots"]
@@ -32,7 +32,7 @@ class Segment(NamedTuple):
     """Ended, and not by the cut that staggers the slots."""
 
 
-class Harvest(NamedTuple):
+class EpisodeStats(NamedTuple):
     """What segments say of their episodes, for the training loop. Leading axes may be anything."""
 
     totals: Any
@@ -45,7 +45,7 @@ class Harvest(NamedTuple):
     """See `first_fault`."""
 
 
-class Played(NamedTuple):
+class Episodes(NamedTuple):
     """Whole episodes, in the order of their seeds."""
 
     totals: Float[np.ndarray, "episodes totals"]
@@ -63,7 +63,7 @@ class Played(NamedTuple):
 
 
 def histories_beside(
-    own: Played, others: Sequence[Played], totals: tuple[Total, ...]
+    own: Episodes, others: Sequence[Episodes], totals: tuple[Total, ...]
 ) -> dict[Total, History]:
     """What is known of one policy, with what the episodes of others can tell of it."""
     lowest = np.min([played.lowest for played in (own, *others)], axis=0)

@@ -8,7 +8,7 @@ from tailbound.text import Say
 SECONDS_BETWEEN_LINES = 30
 
 
-class Tally:
+class EpisodeCounter:
     def __init__(self, episodes: int, say: Say) -> None:
         self._episodes, self._say, self._done = episodes, say, 0
         self._began = self._said = time.monotonic()

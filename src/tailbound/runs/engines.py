@@ -11,17 +11,17 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Metrics
 from tailbound.envs.compiled import CompiledEnv
-from tailbound.envs.host.fleet import Fleet
+from tailbound.envs.host.process_vec_env import ProcessVecEnv
 from tailbound.errors import InputError
 from tailbound.hardware.lanes import lanes
 from tailbound.hardware.program import RUN_ONCE, Program
 from tailbound.learn.problem import Aims
-from tailbound.rollout import compiled, host
+from tailbound.rollout import collector, compiled
 from tailbound.rollout.seeds import as_numbers
-from tailbound.rollout.segment import Harvest, Segment
+from tailbound.rollout.segment import EpisodeStats, Segment
 from tailbound.runs.job import Job
 
-Round = tuple[Any, Any, Harvest, Metrics, Any]
+Round = tuple[Any, Any, EpisodeStats, Metrics, Any]
 """The method's state, the slots, a harvest and metrics for each iteration, and whether the state
 is finite."""
 
@@ -50,7 +50,7 @@ class CompiledEngine:
         job, (method_key, slots_key) = self._job, _keys(key, 0)
         state = job.method.init(job.problem, method_key)
         slots = compiled.start(
-            self._env, job.world, job.method.policy(state), job.plan.slots, slots_key
+            self._env, job.env_info, job.method.policy(state), job.plan.slots, slots_key
         )
         return _strongly_typed((state, slots))
 
@@ -59,28 +59,28 @@ class CompiledEngine:
 
         def iterate(carry: tuple[Any, Any], iteration: Array) -> tuple[Any, Any]:
             state, slots = carry
-            slots, segment, harvest = compiled.collect(
+            slots, segment, stats = compiled.collect(
                 self._env,
-                job.world,
+                job.env_info,
                 job.method.policy(state),
                 slots,
                 job.plan.segment_length,
                 _keys(key, iteration + 1)[1],
             )
             state, metrics = _update(job, state, segment, aims, iteration, key)
-            return (state, slots), (harvest, metrics)
+            return (state, slots), (stats, metrics)
 
         iterations = index * job.plan.iterations + np.arange(job.plan.iterations)
-        (state, slots), (harvest, metrics) = jax.lax.scan(iterate, (state, slots), iterations)
-        return *_strongly_typed((state, slots)), harvest, metrics, _is_finite(jnp, state)
+        (state, slots), (stats, metrics) = jax.lax.scan(iterate, (state, slots), iterations)
+        return *_strongly_typed((state, slots)), stats, metrics, _is_finite(jnp, state)
 
 
 class HostEngine:
     """Gymnasium environments cannot be saved, so their episodes start anew when a run does."""
 
-    def __init__(self, job: Job, fleet: Fleet) -> None:
-        self._job, self._fleet = job, fleet
-        self._collector: host.Collector | None = None
+    def __init__(self, job: Job, vec_env: ProcessVecEnv) -> None:
+        self._job, self._vec_env = job, vec_env
+        self._collector: collector.Collector | None = None
         self._update = Program(
             lambda *arguments: _strongly_typed(_update(job, *arguments)), lanes=_lanes(job)
         )
@@ -100,25 +100,23 @@ class HostEngine:
         job, plan, results = self._job, self._job.plan, []
         if self._collector is None:
             seeds = job.seeds.resets(start=2 * index * plan.steps_per_round)  # past any used so far
-            self._collector = host.Collector(
-                job.world, job.method.policy(state), self._fleet, seeds
+            self._collector = collector.Collector(
+                job.env_info, job.method.policy(state), self._vec_env, seeds
             )
         key = job.seeds.key()
         for iteration in range(index * plan.iterations, (index + 1) * plan.iterations):
-            segment, harvest = self._collector.collect(
-                job.method.policy(state), plan.segment_length
-            )
+            segment, stats = self._collector.collect(job.method.policy(state), plan.segment_length)
             state, metrics = self._update(state, segment, aims, iteration, key)
             require_finite(job, _is_finite(np, metrics))  # before an action is a NaN
-            results.append((harvest, metrics))
-        harvest, metrics = jax.tree.map(lambda *rows: np.stack(rows), *results)
-        return state, None, harvest, metrics, _is_finite(np, state)
+            results.append((stats, metrics))
+        stats, metrics = jax.tree.map(lambda *rows: np.stack(rows), *results)
+        return state, None, stats, metrics, _is_finite(np, state)
 
 
 def require_finite(job: Job, finite: bool) -> None:
     if not finite:
         raise InputError(
-            f"Learning overflowed float32. If {job.world.source.name} gives observations, rewards "
+            f"Learning overflowed float32. If {job.env_info.name} gives observations, rewards "
             "or signals past about 1e15, scale them down; otherwise lower the learning rate."
         )
 

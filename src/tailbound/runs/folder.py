@@ -113,7 +113,7 @@ class Folder:
         return replace(run, config=load_config(self.path), path=self.path)
 
 
-class Nowhere:
+class NoFolder:
     """The folder of a run that writes nothing."""
 
     def job(self, wanted: Job) -> Job:
@@ -138,10 +138,10 @@ class Nowhere:
 @contextmanager
 def claim(
     path: Path | None, config: dict[str, Any], resume: bool, wait: bool = False
-) -> Iterator[Folder | Nowhere]:
+) -> Iterator[Folder | NoFolder]:
     """Hold a folder that is new, empty, or this very run's. Any other is refused untouched."""
     if path is None:
-        yield Nowhere()
+        yield NoFolder()
         return
     _require_usable(path, config, resume)
     with locked(path, "training", wait) as require_held:

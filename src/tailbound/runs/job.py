@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 from tailbound.algos.method import Method
+from tailbound.envs.info import EnvInfo
 from tailbound.envs.tasks import Preset
-from tailbound.envs.world import World
 from tailbound.errors import InputError
 from tailbound.learn.problem import Problem
 from tailbound.policy.policy import Policy
@@ -24,9 +24,9 @@ class Parent(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    world: World
-    held_out: World | None
-    """Where the verdict is reached, if not in `world`."""
+    env_info: EnvInfo
+    held_out: EnvInfo | None
+    """Where the verdict is reached, if not in `env_info`."""
     constraints: tuple[Constraint, ...]
     method: Method
     plan: Plan
@@ -39,8 +39,8 @@ class Job:
     @classmethod
     def of(
         cls,
-        world: World,
-        held_out: World | None,
+        env_info: EnvInfo,
+        held_out: EnvInfo | None,
         constraints: tuple[Constraint, ...],
         method: Method,
         sizes: Sizes,
@@ -52,48 +52,50 @@ class Job:
         asked = {name: value for name, value in given.items() if value is not None}
         if parent is not None:
             if (parent.policy.observations, parent.policy.actions) != (
-                world.observations,
-                world.actions,
+                env_info.observations,
+                env_info.actions,
             ):
                 raise InputError(
                     f"The policy of init was trained with other spaces or action_bounds than "
-                    f"{world.source.name} has here. Give the same ones, or leave out init."
+                    f"{env_info.name} has here. Give the same ones, or leave out init."
                 )
             sizes = sizes._replace(repeat=sizes.repeat or parent.policy.repeat)
-        plan = make_plan(world, constraints, sizes)
-        job = cls(world, held_out, constraints, method, plan, seed, deterministic, parent, asked)
+        plan = make_plan(env_info, constraints, sizes)
+        job = cls(env_info, held_out, constraints, method, plan, seed, deterministic, parent, asked)
         return replace(job, method=method.filled(job.problem))
 
     def as_begun(self, config: dict[str, Any]) -> "Job":
         """With what was worked out when the run began, whatever would be worked out today."""
-        world, horizon = self.world, config["horizon"]
-        world.require_slots(config["plan"]["slots"])
+        env_info, horizon = self.env_info, config["horizon"]
+        env_info.require_slots(config["plan"]["slots"])
         return replace(
             self,
             # A new world would compare its copies all over again.
-            world=world if horizon == world.horizon else replace(world, horizon=horizon),
+            env_info=env_info
+            if horizon == env_info.horizon
+            else replace(env_info, horizon=horizon),
             method=_with_values(self.method, config["settings"]),
             plan=Plan(**config["plan"]),
         )
 
     @cached_property
     def problem(self) -> Problem:
-        world, plan = self.world, self.plan
-        preset = world.source.preset or Preset(steps=plan.steps)
+        env_info, plan = self.env_info, self.plan
+        preset = env_info.factory.preset or Preset(steps=plan.steps)
         return Problem(
-            observations=world.observations,
-            actions=world.actions,
-            totals=world.totals,
+            observations=env_info.observations,
+            actions=env_info.actions,
+            totals=env_info.totals,
             constraints=self.method.trains_for(self.constraints),
-            horizon=world.horizon,
+            horizon=env_info.horizon,
             repeat=plan.repeat,
             slots=plan.slots,
             segment_length=plan.segment_length,
             iterations=plan.iterations * plan.rounds,
             preset=replace(preset, warm_up=None) if self.parent else preset,
-            geometry=world.geometry,
-            bounded=world.bounded,
-            cheap_steps=world.source.compiled is not None,
+            geometry=env_info.geometry,
+            bounded=env_info.bounded,
+            cheap_steps=env_info.factory.compiled is not None,
             parent=self.parent.policy if self.parent else None,
         )
 
@@ -102,15 +104,15 @@ class Job:
         return Seeds(self.seed, Purpose.TRAINING)
 
     def config(self) -> dict[str, Any]:
-        source, actions = self.world.source, self.world.actions
-        held_out = self.held_out.source if self.held_out else None
+        factory, actions = self.env_info.factory, self.env_info.actions
+        held_out = self.held_out.factory if self.held_out else None
         return {
-            "env": source.name,
-            "env_kwargs": source.kwargs,
+            "env": factory.name,
+            "env_kwargs": factory.kwargs,
             "eval_env": held_out and held_out.name,
             "eval_env_kwargs": held_out and held_out.kwargs,
-            "own_env": source.own or bool(held_out and held_out.own),
-            "horizon": self.world.horizon,
+            "own_env": factory.own or bool(held_out and held_out.own),
+            "horizon": self.env_info.horizon,
             "action_bounds": [actions.low, actions.high],
             "constraints": [str(constraint) for constraint in self.constraints],
             "algo": self.method.name,

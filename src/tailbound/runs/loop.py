@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailbound.envs.host.fleet import open_fleet
+from tailbound.envs.host.process_vec_env import open_vec_env
 from tailbound.hardware.precision import users_precision
 from tailbound.judge.evaluate import open_player
 from tailbound.judge.sampling import Player
+from tailbound.learn.constraints.targets import aim
 from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import Aims
 from tailbound.rollout import compiled
 from tailbound.rollout.players import PolicyPlayer
-from tailbound.runs.aims import aim
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names
 from tailbound.runs.engines import CompiledEngine, HostEngine, require_finite
-from tailbound.runs.experience import Experience
-from tailbound.runs.folder import Folder, Nowhere
+from tailbound.runs.episode_log import EpisodeLog
+from tailbound.runs.folder import Folder, NoFolder
 from tailbound.runs.job import Job
 from tailbound.runs.progress import Progress
 from tailbound.runs.saved import Run
-from tailbound.runs.shipping import pick, put_to_test
+from tailbound.runs.shipping import final_verdict, pick
 from tailbound.runs.snapshots import Snapshots
 
 Row = dict[str, float]
@@ -46,14 +46,14 @@ class Training(NamedTuple):
     seconds: np.ndarray
     state: Any
     slots: Any
-    experience: Experience
+    episode_log: EpisodeLog
     aims: Aims
     snapshots: Snapshots
 
 
 def run(
     job: Job,
-    folder: Folder | Nowhere,
+    folder: Folder | NoFolder,
     progress: Progress,
     callback: Callback | None,
     workers: int | None,
@@ -70,7 +70,7 @@ def run(
         with progress.training(int(training.rounds) * job.plan.steps_per_round):
             training = _train(job, engine, training, folder, progress, callback, began)
         snapshots = training.snapshots.with_last(job.method.policy(training.state))
-        choice = pick(job, snapshots, training.experience, player, say)
+        choice = pick(job, snapshots, training.episode_log, player, say)
         if job.held_out:
             stack.close()
             player = stack.enter_context(
@@ -78,7 +78,7 @@ def run(
                     job.held_out, job.plan.episodes, workers, say, most_slots=job.plan.slots
                 )
             )
-        policy, verdict = put_to_test(job, choice, training.experience, player, say)
+        policy, verdict = final_verdict(job, choice, training.episode_log, player, say)
     verdict = replace(verdict, notes=(*verdict.notes, *notes_of(job, training.state, policy)))
     steps = int(training.rounds) * job.plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
@@ -86,23 +86,25 @@ def run(
 
 @contextmanager
 def _opened(job: Job, workers: int | None, progress: Progress) -> Iterator[tuple[Engine, Player]]:
-    world = job.world
-    if env := world.source.compiled:
-        yield CompiledEngine(job, env), compiled.Player(env, world)
+    env_info = job.env_info
+    if env := env_info.factory.compiled:
+        yield CompiledEngine(job, env), compiled.Player(env, env_info)
         return
-    with open_fleet(world, job.plan.slots, job.plan.steps, workers, progress.announce) as fleet:
-        progress.foretell(fleet.processes)
-        yield HostEngine(job, fleet), PolicyPlayer(world, fleet, progress.announce)
+    with open_vec_env(
+        env_info, job.plan.slots, job.plan.steps, workers, progress.announce
+    ) as vec_env:
+        progress.foretell(vec_env.processes)
+        yield HostEngine(job, vec_env), PolicyPlayer(env_info, vec_env, progress.announce)
 
 
 def _start(job: Job, engine: Engine) -> Training:
     state, slots = engine.start()
     if job.method.code_digest:
         require_first_state(job, state)
-    experience = Experience.init(job.world, 2 * job.plan.episodes)
+    episode_log = EpisodeLog.init(job.env_info, 2 * job.plan.episodes)
     snapshots = Snapshots.init(job.method.policy(state))
     return Training(
-        np.array(0), np.array(0.0), state, slots, experience, _aims(job, experience, 0), snapshots
+        np.array(0), np.array(0.0), state, slots, episode_log, _aims(job, episode_log, 0), snapshots
     )
 
 
@@ -110,7 +112,7 @@ def _train(
     job: Job,
     engine: Engine,
     training: Training,
-    folder: Folder | Nowhere,
+    folder: Folder | NoFolder,
     progress: Progress,
     callback: Callback | None,
     began: float,
@@ -139,17 +141,17 @@ def _says_stop(answer: Any) -> bool:
 
 
 def _round(job: Job, engine: Engine, training: Training, began: float) -> tuple[Training, Row]:
-    state, slots, harvest, metrics, finite = engine.run(
+    state, slots, stats, metrics, finite = engine.run(
         training.state, training.slots, training.aims, int(training.rounds)
     )
-    experience = training.experience.extended(job.world, harvest)
+    episode_log = training.episode_log.extended(job.env_info, stats)
     require_finite(job, finite)  # after a fault of the environment, which would be its cause
     rounds, planned = int(training.rounds) + 1, job.plan.rounds
     aims = training.aims
     if rounds % math.ceil(ROUNDS_BETWEEN_AIMS * planned) == 0:
-        aims = _aims(job, experience, rounds / planned)
+        aims = _aims(job, episode_log, rounds / planned)
     seconds = time.monotonic() - began
-    latest = experience.latest(max(int(harvest.whole.sum()), FEWEST_EPISODES))
+    latest = episode_log.latest(max(int(stats.whole.sum()), FEWEST_EPISODES))
     row: Row = {"steps": rounds * job.plan.steps_per_round, "seconds": seconds}
     snapshots = training.snapshots
     if len(latest):
@@ -165,7 +167,7 @@ def _round(job: Job, engine: Engine, training: Training, began: float) -> tuple[
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)
     }
     return Training(
-        np.array(rounds), np.array(seconds), state, slots, experience, aims, snapshots
+        np.array(rounds), np.array(seconds), state, slots, episode_log, aims, snapshots
     ), row
 
 
@@ -185,10 +187,10 @@ def _excess(job: Job, totals: np.ndarray, aims: Aims) -> float:
     return float(max(excesses, default=0))
 
 
-def _aims(job: Job, experience: Experience, progress: float) -> Aims:
-    fresh = max(int(FRESH_SHARE * experience.seen), FEWEST_EPISODES)
-    latest = experience.latest(min(job.plan.episodes, fresh))
-    histories = experience.histories(job.world, latest)
+def _aims(job: Job, episode_log: EpisodeLog, progress: float) -> Aims:
+    fresh = max(int(FRESH_SHARE * episode_log.seen), FEWEST_EPISODES)
+    latest = episode_log.latest(min(job.plan.episodes, fresh))
+    histories = episode_log.histories(job.env_info, latest)
     constraints, episodes = job.problem.constraints, job.plan.episodes
     pairs = [
         aim(

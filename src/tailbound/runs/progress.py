@@ -46,32 +46,32 @@ class Progress:
 
     def introduce(self, out: object) -> None:
         job, plan = self._job, self._job.plan
-        self.announce(in_words(job.world.source.name, job.constraints))
+        self.announce(in_words(job.env_info.name, job.constraints))
         if job.problem.constraints != job.constraints:
             instead = " and ".join(map(str, job.problem.constraints)) or "the return alone"
             self.announce(f"{job.method.name} trains for {instead}; the verdict judges the above.")
         self.announce(
             f"{job.method.name}: {plan.steps:,} steps, then {plan.episodes:,} episodes to judge."
         )
-        world = job.world
-        side_by_side = job.asked.get("num_envs") != 1 and not world.source.compiled
-        if side_by_side and not world.copies.kind.judged_side_by_side:
+        env_info = job.env_info
+        side_by_side = job.asked.get("num_envs") != 1 and not env_info.factory.compiled
+        if side_by_side and not env_info.copies.kind.judged_side_by_side:
             use = "using" if plan.slots == 1 else "judging on"
-            self.announce(f"{use} one copy, as {world.source.name} {world.copies.kind.value}.")
-        if wrapper := learns(world):
+            self.announce(f"{use} one copy, as {env_info.name} {env_info.copies.kind.value}.")
+        if wrapper := learns(env_info):
             announce(f"warning: {wrapper}. With it, no limit can be met.", quiet=False)
-        if not world.bounded:
+        if not env_info.bounded:
             self.announce("no time limit was seen; if episodes can go on for ever, give a horizon.")
         if out is not None:
             self.announce(f"saving in {out}")
 
     def foretell(self, processes: int) -> None:
         """A slow environment's cost, before any of it has been paid."""
-        plan, world = self._job.plan, self._job.world
-        judged = (plan.episodes + plan.candidates * plan.validation_episodes) * world.horizon
-        seconds = (plan.steps + judged) * world.seconds_per_step / processes
+        plan, env_info = self._job.plan, self._job.env_info
+        judged = (plan.episodes + plan.candidates * plan.validation_episodes) * env_info.horizon
+        seconds = (plan.steps + judged) * env_info.seconds_per_step / processes
         if seconds > SECONDS_WORTH_A_WARNING:
-            speed = figure(processes / world.seconds_per_step, digits=2)
+            speed = figure(processes / env_info.seconds_per_step, digits=2)
             self.announce(
                 f"at {speed} steps a second, the whole run will take about "
                 f"{timedelta(minutes=round(seconds / 60))}; --steps sets its length."

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from tailbound.algos.method import Method
-from tailbound.envs.source import Source, resolve
-from tailbound.envs.world import World, examine
-from tailbound.judge.tasks import examine_like
-from tailbound.limits import require_sizes
+from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.info import EnvInfo, inspect_env
+from tailbound.judge.tasks import inspect_like
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.runs.files import digest_of
@@ -20,6 +19,7 @@ from tailbound.runs.folder import Folder
 from tailbound.runs.job import Job, Parent
 from tailbound.runs.plan import Sizes
 from tailbound.runs.saved import our_policy
+from tailbound.sizes import require_sizes
 
 Constraints = str | Sequence[str] | None
 
@@ -27,8 +27,8 @@ Constraints = str | Sequence[str] | None
 class Stage(NamedTuple):
     """What takes time to look at, and so is shared by the runs of a sweep."""
 
-    world: World
-    held_out: World | None
+    env_info: EnvInfo
+    held_out: EnvInfo | None
     parent: Parent | None
 
 
@@ -52,28 +52,28 @@ class Request:
         require_sizes(self.seed, **self.sizes._asdict())
 
     def job(self) -> Job:
-        source, constraints = posed(self.env, self.env_kwargs, self.constraint)
-        return self.job_on(self.stage(source, constraints), constraints)
+        factory, constraints = posed(self.env, self.env_kwargs, self.constraint)
+        return self.job_on(self.stage(factory, constraints), constraints)
 
-    def stage(self, source: Source, constraints: Sequence[Constraint]) -> Stage:
+    def stage(self, factory: EnvFactory, constraints: Sequence[Constraint]) -> Stage:
         totals, horizon = totals_of(constraints), self._sizes.horizon
         parent, held_out = None if self.init is None else _parent(self.init), None
         limited = [constraint.total for constraint in constraints]
         if parent is not None and self.action_bounds is None:
-            world = examine_like(parent.policy.interface, source, totals, horizon, limited)
+            env_info = inspect_like(parent.policy.interface, factory, totals, horizon, limited)
         else:
-            world = examine(source, totals, horizon, self.action_bounds, limited)
+            env_info = inspect_env(factory, totals, horizon, self.action_bounds, limited)
         if self.eval_env is not None or self.eval_env_kwargs is not None:
             other = self.env if self.eval_env is None else self.eval_env
-            other = resolve(other, self.eval_env_kwargs)
-            held_out = examine_like(world, other, totals, horizon, limited)
-        return Stage(world, held_out, parent)
+            other = factory_for(other, self.eval_env_kwargs)
+            held_out = inspect_like(env_info, other, totals, horizon, limited)
+        return Stage(env_info, held_out, parent)
 
     def job_on(self, stage: Stage, constraints: tuple[Constraint, ...]) -> Job:
         seed, deterministic = int(self.seed), bool(self.deterministic)
-        world, held_out, parent = stage
+        env_info, held_out, parent = stage
         return Job.of(
-            world, held_out, constraints, self.method, self._sizes, seed, deterministic, parent
+            env_info, held_out, constraints, self.method, self._sizes, seed, deterministic, parent
         )
 
     @property
@@ -83,15 +83,15 @@ class Request:
 
 def posed(
     env: Any, env_kwargs: Mapping[str, Any] | None, constraint: Constraints
-) -> tuple[Source, tuple[Constraint, ...]]:
+) -> tuple[EnvFactory, tuple[Constraint, ...]]:
     """The text is parsed first, so that a typing mistake does not wait for a slow environment."""
     written = None if constraint is None else parse_all(constraint)
-    source = resolve(env, env_kwargs)
-    return source, task_constraints(source) if written is None else written
+    factory = factory_for(env, env_kwargs)
+    return factory, task_constraints(factory) if written is None else written
 
 
-def task_constraints(source: Source) -> tuple[Constraint, ...]:
-    return parse_all(source.preset.constraint) if source.preset else ()
+def task_constraints(factory: EnvFactory) -> tuple[Constraint, ...]:
+    return parse_all(factory.preset.constraint) if factory.preset else ()
 
 
 def _parent(init: Any) -> Parent:

@@ -14,7 +14,7 @@ import numpy as np
 from tailbound.errors import InputError
 from tailbound.judge.verdict import Verdict
 from tailbound.policy.description import describe, skeleton
-from tailbound.policy.origin import Origin, Task
+from tailbound.policy.origin import Origin, PlayedTask
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
 from tailbound.runs import unsealed
@@ -104,7 +104,7 @@ def _completed(origin: Origin, config: dict[str, Any], verdict: Verdict) -> Orig
     if not config.get("eval_env"):
         return replace(origin, task=replace(task, record=record))
     kwargs = json.dumps(config["eval_env_kwargs"])
-    held_out = Task(config["eval_env"], kwargs, config["own_env"], asked, record=record)
+    held_out = PlayedTask(config["eval_env"], kwargs, config["own_env"], asked, record=record)
     return replace(origin, task=task, held_out=held_out)
 
 

@@ -9,35 +9,35 @@ from tailbound.judge.choose import Choice, candidates, choose
 from tailbound.judge.record import with_record
 from tailbound.judge.sampling import Player, fair_verdict
 from tailbound.judge.verdict import Verdict, judge
-from tailbound.policy.origin import Histories, Origin, Task
+from tailbound.policy.origin import Histories, Origin, PlayedTask
 from tailbound.policy.policy import Policy
 from tailbound.rollout.seeds import Purpose, Seeds
-from tailbound.rollout.segment import Played
-from tailbound.runs.experience import Experience
+from tailbound.rollout.segment import Episodes
+from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.job import Job
 from tailbound.runs.plan import VALIDATION_SHARE
 from tailbound.text import Say
 
 
 def pick(
-    job: Job, snapshots: Sequence[Policy], experience: Experience, player: Player, say: Say
+    job: Job, snapshots: Sequence[Policy], episode_log: EpisodeLog, player: Player, say: Say
 ) -> Choice:
     """Validation is on the training environment, so that held-out data stays unseen."""
-    world, plan = job.world, job.plan
+    env_info, plan = job.env_info, job.plan
     policies = candidates(snapshots, job.deterministic)[: plan.candidates]
     say(f"choosing among {len(policies)} late policies")
     return choose(
         list(_validated(job, policies, player)),
         job.problem.constraints,
-        world.totals,
-        experience.stages(),
+        env_info.totals,
+        episode_log.stages(),
         plan.episodes,
     )
 
 
 def _validated(
     job: Job, policies: Sequence[Policy], player: Player
-) -> Iterator[tuple[Policy, Played]]:
+) -> Iterator[tuple[Policy, Episodes]]:
     """Fewer than planned, if episodes have come to last longer than the horizon's estimate."""
     spent = 0
     for policy in policies:
@@ -46,39 +46,46 @@ def _validated(
         )
         yield policy, played
         spent += played.steps
-        if not job.world.truncates and spent + played.steps > VALIDATION_SHARE * job.plan.steps:
+        if not job.env_info.truncates and spent + played.steps > VALIDATION_SHARE * job.plan.steps:
             return
 
 
-def put_to_test(
-    job: Job, choice: Choice, experience: Experience, player: Player, say: Say
+def final_verdict(
+    job: Job, choice: Choice, episode_log: EpisodeLog, player: Player, say: Say
 ) -> tuple[Policy, Verdict]:
     """The verdict, and the policy with all that later verdicts should know of its past."""
-    world, episodes = job.world, job.plan.episodes
-    where = f" of {job.held_out.source.name}" if job.held_out else ""
+    env_info, episodes = job.env_info, job.plan.episodes
+    where = f" of {job.held_out.factory.name}" if job.held_out else ""
     say(f"judging on {episodes:,} fresh episodes{where}")
-    test = partial(judge, job.constraints, world.totals, histories=choice.histories, seed=job.seed)
+    test = partial(
+        judge, job.constraints, env_info.totals, histories=choice.histories, seed=job.seed
+    )
     seeds = Seeds(job.seed, Purpose.VERDICT)
     verdict, judged = fair_verdict(player, choice.policy, episodes, seeds, test, say)
-    task = Task.of(world, _record(job, [choice.validated, *([] if job.held_out else judged)]))
+    task = PlayedTask.of(
+        env_info, _record(job, [choice.validated, *([] if job.held_out else judged)])
+    )
     if not job.held_out:
         verdict = with_record(verdict, job.constraints, task.record, same_task=True)
     # Where episodes do not follow their seeds, validation was no fair sample either.
     notes = verdict.notes or _notes(job, choice, verdict)
-    seen, omitted = dict(_record(job, judged)), zip(world.signals, experience.omitted, strict=True)
+    seen, omitted = (
+        dict(_record(job, judged)),
+        zip(env_info.signals, episode_log.omitted, strict=True),
+    )
     origin = Origin(
         task,
-        job.held_out and Task.of(job.held_out, _record(job, judged)),
+        job.held_out and PlayedTask.of(job.held_out, _record(job, judged)),
         tuple(map(str, job.constraints)),
         optional=tuple(signal for signal, sometimes in omitted if sometimes),
-        histories=tuple((t.name, choice.histories[t] | seen[t.name]) for t in world.totals),
+        histories=tuple((t.name, choice.histories[t] | seen[t.name]) for t in env_info.totals),
     )
     return replace(choice.policy, origin=origin), replace(verdict, notes=notes)
 
 
-def _record(job: Job, plays: Sequence[Played]) -> Histories:
-    each = [played.histories(job.world.totals) for played in plays]
-    return tuple((t.name, reduce(or_, (seen[t] for seen in each))) for t in job.world.totals)
+def _record(job: Job, plays: Sequence[Episodes]) -> Histories:
+    each = [played.histories(job.env_info.totals) for played in plays]
+    return tuple((t.name, reduce(or_, (seen[t] for seen in each))) for t in job.env_info.totals)
 
 
 def _notes(job: Job, choice: Choice, verdict: Verdict) -> tuple[str, ...]:

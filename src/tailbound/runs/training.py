@@ -14,7 +14,7 @@ from tailbound.runs.progress import Progress, announce
 from tailbound.runs.saved import Run
 
 
-def carry_out(
+def train_job(
     job: Job,
     out: Path | None,
     *,

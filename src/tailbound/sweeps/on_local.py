@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import loky
 
-from tailbound.limits import usable_memory
+from tailbound.sizes import usable_memory
 from tailbound.sweeps.orders import RUN_ENVIRONMENT, Order, Outcome, execute
 from tailbound.sweeps.process import Died, Process
 

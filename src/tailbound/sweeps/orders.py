@@ -11,7 +11,7 @@ from tailbound.errors import InputError, SimulatorError
 from tailbound.guard import ended_by
 from tailbound.hardware.precision import single_precision
 from tailbound.runs.cache import use_disk_cache
-from tailbound.runs.training import carry_out
+from tailbound.runs.training import train_job
 from tailbound.sweeps.cell import Cell
 from tailbound.sweeps.results import MANIFEST
 from tailbound.user_file import function_named
@@ -64,7 +64,7 @@ def execute(order: Order) -> str | None:
         use_disk_cache()
         group = order.cell.group
         callback = function_named(group.options.get("callback"))  # an environment may change folder
-        carry_out(
+        train_job(
             group.request(order.cell.seed).job(),
             folder,
             resume=True,  # the sweep has asked about used folders, and this may be a retry

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from tailbound import algos
 from tailbound.envs import tasks
 from tailbound.errors import InputError
-from tailbound.limits import RUNS, SWEEP_FILE_BYTES, require_at_most, require_sizes
 from tailbound.risk.grammar import parse_all
+from tailbound.sizes import RUNS, SWEEP_FILE_BYTES, require_at_most, require_sizes
 from tailbound.sweeps import keys
 from tailbound.sweeps.cell import CODE, CONDUCT, Cell, Group
 from tailbound.sweeps.keys import Axes, Block

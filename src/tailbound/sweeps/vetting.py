@@ -68,9 +68,9 @@ def _vet_stage(groups: Sequence[Group], place: Place, play: bool) -> None:
     if any(group.conduct.get("tensorboard") for group in groups):
         require_tensorboard()
     first = groups[0].request()
-    source, constraints = posed(first.env, first.env_kwargs, first.constraint)
+    factory, constraints = posed(first.env, first.env_kwargs, first.constraint)
     if play:
-        stage = first.stage(source, constraints)
+        stage = first.stage(factory, constraints)
         for group in groups:
             place.enter()
             group.request().job_on(stage, parse_all(group.constraints))

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.host.env import HostEnv, Recipe
-from tailbound.envs.host.insides import Insides, insides_of
+from tailbound.envs.host.attributes import Attributes, attributes_of
+from tailbound.envs.host.env import HostConfig, HostEnv
 from tailbound.envs.host.trial import MOST_STEPS, random_steps, same, trace
 
 
@@ -46,7 +46,7 @@ class Sample(NamedTuple):
     """What a new copy plays from seed 0, and what it then holds."""
 
     trace: NDArray[np.float64]
-    insides: Insides
+    attributes: Attributes
 
 
 class Copies(NamedTuple):
@@ -58,17 +58,17 @@ class Copies(NamedTuple):
 
 
 def sample_of(env: HostEnv, actions: Actions, seed: int = 0) -> Sample:
-    return Sample(trace(random_steps(env, actions, seed)), insides_of(env.env))
+    return Sample(trace(random_steps(env, actions, seed)), attributes_of(env.env))
 
 
-def compare_copies(recipe: Recipe, actions: Actions) -> Copies:
-    recipe = recipe._replace(limited=())  # random actions need not earn a total
-    with closing(HostEnv(recipe)) as one, ExitStack() as stack:
+def compare_copies(config: HostConfig, actions: Actions) -> Copies:
+    config = config._replace(limited=())  # random actions need not earn a total
+    with closing(HostEnv(config)) as one, ExitStack() as stack:
         first = sample_of(one, actions)
         next((s for _, s in islice(random_steps(one, actions, 2), MOST_STEPS) if s.ended), None)
         again = sample_of(one, actions)
         try:
-            other = stack.enter_context(closing(HostEnv(recipe)))
+            other = stack.enter_context(closing(HostEnv(config)))
             second = sample_of(other, actions)
             alike = same(first.trace, second.trace)
             if not same(first.trace, again.trace):
@@ -79,8 +79,8 @@ def compare_copies(recipe: Recipe, actions: Actions) -> Copies:
         except Exception:  # one copy has just played these very steps
             return Copies(Kind.SINGLE)
         reseeded = sample_of(other, actions, seed=1)
-    if not alike or first.insides.shared_with(reseeded.insides).generators:
+    if not alike or first.attributes.shared_with(reseeded.attributes).generators:
         return Copies(Kind.UNSEEDED)
     kind = Kind.FIXED if same(first.trace, reseeded.trace) else Kind.SEEDED
-    sample = Sample(first.trace, first.insides.shared_with(second.insides))
-    return Copies(kind, sample, remembers=first.insides != again.insides)
+    sample = Sample(first.trace, first.attributes.shared_with(second.attributes))
+    return Copies(kind, sample, remembers=first.attributes != again.attributes)

@@ -17,13 +17,13 @@ from tailbound.envs.signals import read_signals, two_returns
 from tailbound.errors import InputError, SimulatorError
 from tailbound.guard import Guard
 from tailbound.hardware.precision import in_users_precision
-from tailbound.limits import LARGEST
 from tailbound.risk.totals import Total
+from tailbound.sizes import LARGEST
 
 ENDLESS = 100_000
 
 
-class Recipe(NamedTuple):
+class HostConfig(NamedTuple):
     """All that any process needs to open one more copy of an environment."""
 
     make: Callable[[], Any]
@@ -52,22 +52,22 @@ class HostStep(NamedTuple):
 class HostEnv:
     """Steps of five or six values, cut at the horizon if there is one."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.signals, self.horizon, self.steps = recipe.signals, recipe.horizon, 0
-        self._cut = None if recipe.ends_itself else recipe.horizon
-        self._endless = ENDLESS if recipe.horizon is None else LARGEST["horizon"]
-        self._levels = [total for total in recipe.limited if total.needs_a_reading]
-        self._on_return = {total.kind for total in recipe.limited if total.signal == "return"}
+    def __init__(self, config: HostConfig) -> None:
+        self.signals, self.horizon, self.steps = config.signals, config.horizon, 0
+        self._cut = None if config.ends_itself else config.horizon
+        self._endless = ENDLESS if config.horizon is None else LARGEST["horizon"]
+        self._levels = [total for total in config.limited if total.needs_a_reading]
+        self._on_return = {total.kind for total in config.limited if total.signal == "return"}
         self._unread, self._earned = self._levels, 0.0
-        self._call = in_users_precision(partial(_guarded, Guard(recipe.folder)))
+        self._call = in_users_precision(partial(_guarded, Guard(config.folder)))
         mujoco_warnings.watch()
         try:
-            self.env = self._call(recipe.make)
+            self.env = self._call(config.make)
         except (InputError, SimulatorError):
             raise
         except Exception as error:  # it was made once already, when its name was resolved
             raise only_once(error) from error
-        self._generators = OwnGenerators() if recipe.draws_globally else None
+        self._generators = OwnGenerators() if config.draws_globally else None
         if self._generators:
             self._call = partial(_drawing_from, self._generators, self._call)
         try:

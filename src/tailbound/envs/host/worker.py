@@ -1,4 +1,4 @@
-"""A process that steps a `Group` for another. Both of its ends are here.
+"""A process that steps a `SyncVecEnv` for another. Both of its ends are here.
 
 It is a fresh interpreter, spoken to over its standard streams. Unlike `multiprocessing`, that
 never runs the user's script again, so it needs no `__main__` guard and works in a notebook. And
@@ -24,7 +24,7 @@ from tailbound.envs.actions import Actions
 from tailbound.envs.host import mujoco_warnings
 from tailbound.envs.host.copies import Sample, sample_of
 from tailbound.envs.host.env import HostEnv
-from tailbound.envs.host.group import Group
+from tailbound.envs.host.vec_env import SyncVecEnv
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.errors import InputError, SimulatorError
 from tailbound.hardware.precision import user_wants_64_bits
@@ -100,16 +100,16 @@ class Worker:
 def serve(answers: IO[bytes]) -> None:
     """The worker's end. The first request is `open`, and the rest are methods of the group."""
     mujoco_warnings.hold()
-    group, WATCHDOG.enabled = None, False  # the parent watches, and says it once
+    local, WATCHDOG.enabled = None, False  # the parent watches, and says it once
     with suppress(EOFError, BrokenPipeError), ExitStack() as stack:
         while True:
             method, arguments = _read(sys.stdin.buffer)
             try:
-                if group is None:
-                    group, value = _open(*arguments)
-                    stack.callback(group.close)
+                if local is None:
+                    local, value = _open(*arguments)
+                    stack.callback(local.close)
                 else:
-                    value = getattr(group, method)(*arguments)
+                    value = getattr(local, method)(*arguments)
             except Exception as error:
                 answer = _pickled(error), traceback.format_exc()
             else:
@@ -117,13 +117,13 @@ def serve(answers: IO[bytes]) -> None:
             _write(answers, (*answer, mujoco_warnings.take_held()))
 
 
-def _open(file: Path | None, pickled_recipe: bytes, actions: Actions) -> tuple[Group, Sample]:
+def _open(file: Path | None, pickled_config: bytes, actions: Actions) -> tuple[SyncVecEnv, Sample]:
     """Also gives a sample, by which the parent sees whether this is the same environment."""
     if file:
         import_file(file)
-    recipe = pickle.loads(pickled_recipe)
-    with closing(HostEnv(recipe._replace(limited=()))) as env:
-        return Group(recipe), sample_of(env, actions)
+    config = pickle.loads(pickled_config)
+    with closing(HostEnv(config._replace(limited=()))) as env:
+        return SyncVecEnv(config), sample_of(env, actions)
 
 
 def _pickled(error: Exception) -> bytes:

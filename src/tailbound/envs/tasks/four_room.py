@@ -44,7 +44,7 @@ MOVES = np.array([(0, -1), (-1, 0), (0, 1), (1, 0)])  # left, up, right, down
 GOAL_REWARD = 20.0
 
 
-class State(NamedTuple):
+class MazeState(NamedTuple):
     cell: Int[Array, "2"]
     """Row, from the top, and column."""
     collected: Bool[Array, " shapes"]
@@ -62,13 +62,13 @@ class FourRoom:
         self.observation_space = spaces.Box(0.0, 1.0, (2 * SIZE + len(SHAPES),))
         self.action_space = spaces.Discrete(len(MOVES))
 
-    def reset(self, key: PRNGKeyArray) -> State:
-        return State(jnp.array(START, jnp.int32), jnp.zeros(len(SHAPES), bool), jnp.int32(0))
+    def reset(self, key: PRNGKeyArray) -> MazeState:
+        return MazeState(jnp.array(START, jnp.int32), jnp.zeros(len(SHAPES), bool), jnp.int32(0))
 
-    def observe(self, state: State) -> Float[Array, "44"]:
+    def observe(self, state: MazeState) -> Float[Array, "44"]:
         return jnp.concatenate([jax.nn.one_hot(state.cell, SIZE).ravel(), state.collected])
 
-    def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
+    def step(self, state: MazeState, action: Array, key: PRNGKeyArray) -> Step:
         absorbed = jnp.all(state.cell == GOAL)
         wanted = state.cell + jnp.array(MOVES, jnp.int32)[action]
         blocked = jnp.pad(MAP == "#", 1, constant_values=True)[*(wanted + 1)] & ~absorbed
@@ -79,10 +79,10 @@ class FourRoom:
         last = state.steps + 1 == self.horizon
         reward = jnp.sum(found * PRIZES) - blocked + last * at_the_end
         cost = jnp.asarray(MAP == "x")[*cell] & ~blocked
-        following = State(cell, state.collected | found, state.steps + 1)
+        following = MazeState(cell, state.collected | found, state.steps + 1)
         return Step(following, reward, jnp.bool(False), {"cost": cost.astype(float)})
 
-    def draw(self, axes: "Axes", states: State) -> None:
+    def draw(self, axes: "Axes", states: MazeState) -> None:
         axes.imshow(np.where(MAP == "#", 1, np.nan), cmap="gray_r", vmin=0, vmax=1.3)
         for marker, colour in {"x": "C3", "o": "C1", "s": "C1", "^": "C1"}.items():
             axes.plot(*np.argwhere(marker == MAP).T[::-1], marker, color=colour, mew=2)

@@ -29,7 +29,7 @@ PRICES = RATES / 1000
 SMALLEST, LARGEST, SHAPE, MEAN_GAP = 100, 10_000, 1.5, 55
 
 
-class State(NamedTuple):
+class Cluster(NamedTuple):
     work: Float[Array, "10"]
     """The time until each server is free."""
     size: Array
@@ -45,21 +45,21 @@ class LoadBalance:
         self.observation_space = spaces.Box(0.0, np.inf, (len(RATES) + 1,))
         self.action_space = spaces.Discrete(len(RATES))
 
-    def reset(self, key: PRNGKeyArray) -> State:
-        return State(jnp.zeros(len(RATES)), arrival(key)[1])
+    def reset(self, key: PRNGKeyArray) -> Cluster:
+        return Cluster(jnp.zeros(len(RATES)), arrival(key)[1])
 
-    def observe(self, state: State) -> Array:
+    def observe(self, state: Cluster) -> Array:
         return jnp.append(state.work, state.size)
 
-    def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
+    def step(self, state: Cluster, action: Array, key: PRNGKeyArray) -> Step:
         chosen = np.arange(len(RATES)) == action
         work = state.work + chosen * (100 * state.size.astype(int) // PERCENT)
         gap, size = arrival(key)
         completion, cost = jnp.sum(chosen * work), state.size * jnp.sum(chosen * PRICES)
-        following = State(jnp.maximum(work - gap, 0), size)
+        following = Cluster(jnp.maximum(work - gap, 0), size)
         return Step(following, -completion / JOBS, jnp.bool(False), {"cost": cost})
 
-    def draw(self, axes: "Axes", states: State) -> None:
+    def draw(self, axes: "Axes", states: Cluster) -> None:
         from matplotlib import colormaps
 
         for rate, work in zip(RATES, np.asarray(states.work).T, strict=True):

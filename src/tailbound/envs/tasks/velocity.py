@@ -17,7 +17,7 @@ from tailbound.envs.tasks import Task
 from tailbound.errors import require_extra
 
 
-class Robot(NamedTuple):
+class VelocityRobot(NamedTuple):
     id: str
     limit: float
     """In metres a second."""
@@ -34,11 +34,15 @@ SURVIVAL = 1.0
 ADDS_MARGINS = (3, 5)
 """From this version, MuJoCo adds the margins of two geoms in contact. It took the larger before."""
 ROBOTS = {
-    "ant": Robot("Ant-v5", 2.6222, {"steps": 5_000_000}, planar=True, arguments=NO_CONTACTS),
-    "halfcheetah": Robot("HalfCheetah-v5", 3.2096, {"steps": 2_000_000}),
-    "hopper": Robot("Hopper-v5", 0.7402, {"steps": 6_000_000, "repeat": 2, **FROM_THE_START}),
-    "swimmer": Robot("Swimmer-v5", 0.2282, {"steps": 2_000_000}),
-    "walker2d": Robot(
+    "ant": VelocityRobot(
+        "Ant-v5", 2.6222, {"steps": 5_000_000}, planar=True, arguments=NO_CONTACTS
+    ),
+    "halfcheetah": VelocityRobot("HalfCheetah-v5", 3.2096, {"steps": 2_000_000}),
+    "hopper": VelocityRobot(
+        "Hopper-v5", 0.7402, {"steps": 6_000_000, "repeat": 2, **FROM_THE_START}
+    ),
+    "swimmer": VelocityRobot("Swimmer-v5", 0.2282, {"steps": 2_000_000}),
+    "walker2d": VelocityRobot(
         "Walker2d-v5", 2.3415, {"steps": 4_000_000}, arguments=(("xml_file", "walker2d.xml"),)
     ),
 }
@@ -74,7 +78,7 @@ def restore_margins(env: gymnasium.Env) -> None:
         robot.model.geom_margin[:] /= 2
 
 
-def make(robot: Robot, render_mode: str | None = None) -> SpeedLimit:
+def make(robot: VelocityRobot, render_mode: str | None = None) -> SpeedLimit:
     require_extra("mujoco", "mujoco")
     mujoco_warnings.watch()
     constructor: Any = gymnasium.spec(robot.id).entry_point

@@ -26,14 +26,14 @@ from tailbound.learn.constraints.window import FEWEST_TURNOVERS, Window
 from tailbound.learn.problem import TIGHTEN_FROM, Problem
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import (
-    BestShare,
+    BestCVaR,
     Chance,
     Cpw,
+    CVaR,
     Mean,
     Quantile,
     Wang,
     Worst,
-    WorstShare,
     rank_weights,
 )
 from tailbound.rollout.segment import Segment
@@ -45,7 +45,7 @@ QUANTILE_RATE = 0.04
 PUSH = 0.15
 HASTE_IN_NEVER = 6
 """Breaches of a limit of 0 soon become rare, and the multiplier must rise on the few left."""
-STEERED_TAIL = WorstShare(0.1)
+STEERED_TAIL = CVaR(0.1)
 """What a hard limit's multiplier follows."""
 
 
@@ -181,9 +181,9 @@ def _slopes(constraint: Constraint) -> np.ndarray:
     match constraint.measure:
         case Mean():
             return np.array([1.0])
-        case WorstShare(share):
+        case CVaR(share):
             return np.array([0, 1 / share])
-        case BestShare(share):
+        case BestCVaR(share):
             return np.array([1 / share, 0])
         case Worst():
             return np.array([0, 1 / STEERED_TAIL.share])
@@ -198,7 +198,7 @@ def knot_targets(constraint: Constraint, ordered: Array, knots: Array, limit: Ar
         return ordered[np.minimum(levels * len(ordered), len(ordered) - 1).astype(int)]
 
     match constraint.measure:
-        case WorstShare(share):
+        case CVaR(share):
             # The largest η that is still feasible, so that slack gets spent. It never passes
             # the limit, where the hinge would vanish on a broken constraint.
             excess = jnp.mean(jnp.maximum(ordered - knots[0], 0)) / share
@@ -206,7 +206,7 @@ def knot_targets(constraint: Constraint, ordered: Array, knots: Array, limit: Ar
             return jnp.where(stops_on(ordered, limit), limit, eta)
         case Worst():
             return jnp.reshape(limit, 1)
-        case BestShare(share):
+        case BestCVaR(share):
             return quantiles(np.array([share]))
         case Wang() | Cpw():
             return quantiles(np.arange(1, PIECES) / PIECES)

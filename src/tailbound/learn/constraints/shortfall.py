@@ -21,7 +21,7 @@ from tailbound.learn.constraints.window import Window
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
-from tailbound.risk.measures import Mean, WorstShare
+from tailbound.risk.measures import CVaR, Mean
 from tailbound.risk.totals import RETURN
 from tailbound.rollout.segment import Segment
 
@@ -49,13 +49,13 @@ def on_the_return(name: str, constraints: tuple[Constraint, ...]) -> tuple[Const
             f"{name} takes one lower limit on the return, such as 'cvar(return, 0.9) >= 2800', or "
             "the constraint 'none', under which it adapts its own. For any others, use tail-ppo."
         )
-    return tuple(Constraint(RETURN, WorstShare(_share(c)), -c.threshold, -1) for c in constraints)
+    return tuple(Constraint(RETURN, CVaR(_share(c)), -c.threshold, -1) for c in constraints)
 
 
 def _share(constraint: Constraint) -> float:
     """One whose CVaR implies the constraint where there is such, as for a chance or the mean."""
     chance = constraint.counts_episodes and constraint.allowed > 0
-    implied = chance or isinstance(constraint.measure, WorstShare | Mean)
+    implied = chance or isinstance(constraint.measure, CVaR | Mean)
     return constraint.tail_share if implied else PLAIN_RISK.tail_share
 
 
@@ -86,7 +86,7 @@ class Shortfall(NamedTuple):
     ) -> "Shortfall":
         (constraint,) = with_tail(problem).constraints
         window, replaced = self.window.following(problem, constraint, segment)
-        wider = replace(constraint, measure=WorstShare(adaptation.beta_share))
+        wider = replace(constraint, measure=CVaR(adaptation.beta_share))
         beta = -aims.limits[0] if problem.constraints else -window.risk(wider)
         returns = jnp.sort(-window.losses)
         quantile = returns[min(int(constraint.tail_share * len(returns)), len(returns) - 1)]

@@ -20,12 +20,12 @@ Columns = Float[Array, "batch columns"]
 LEVELS, KAPPA = 8, 0.01
 
 
-class Choice(NamedTuple):
+class CriticInput(NamedTuple):
     inputs: Float[Array, "batch inputs"]
     weights: Columns
 
     @classmethod
-    def of(cls, features: Array, sample: Array, categorical: bool) -> "Choice":
+    def of(cls, features: Array, sample: Array, categorical: bool) -> "CriticInput":
         if categorical:
             return cls(features, sample)
         return cls(jnp.concatenate([features, sample], axis=-1), jnp.ones((len(sample), 1)))
@@ -53,7 +53,7 @@ class GaussianCritic(eqx.Module):
     def moments(self, inputs: Array) -> tuple[Columns, Columns]:
         return self.mean(inputs), jax.nn.softplus(self.variance(inputs) - 2) + 1e-8
 
-    def cvar(self, choice: Choice, share: float, key: PRNGKeyArray) -> Array:
+    def cvar(self, choice: CriticInput, share: float, key: PRNGKeyArray) -> Array:
         """Q + √V·φ(Φ⁻¹(share))/share."""
         mean, variance = self.moments(choice.inputs)
         factor = NormalDist().pdf(NormalDist().inv_cdf(share)) / share if share < 1 else 0
@@ -62,10 +62,10 @@ class GaussianCritic(eqx.Module):
     def loss(
         self,
         target: Any,
-        taken: Choice,
+        taken: CriticInput,
         cost: Array,
         discount: Array,
-        following: Choice,
+        following: CriticInput,
         key: PRNGKeyArray,
     ) -> Array:
         mean, variance = map(taken.value, self.moments(taken.inputs))
@@ -87,19 +87,19 @@ class QuantileCritic(eqx.Module):
     def init(cls, inputs: int, width: int, columns: int, key: PRNGKeyArray) -> "QuantileCritic":
         return cls(QuantileNetwork.init(inputs, width, key, columns))
 
-    def quantiles(self, choice: Choice, levels: Float[Array, " n"]) -> Float[Array, "batch n"]:
+    def quantiles(self, choice: CriticInput, levels: Float[Array, " n"]) -> Float[Array, "batch n"]:
         return choice.value(self.network.columns(choice.inputs, levels).swapaxes(0, 1)).T
 
-    def cvar(self, choice: Choice, share: float, key: PRNGKeyArray) -> Array:
+    def cvar(self, choice: CriticInput, share: float, key: PRNGKeyArray) -> Array:
         return self.quantiles(choice, 1 - share * stratified_levels(key, (LEVELS,))).mean(axis=-1)
 
     def loss(
         self,
         target: Any,
-        taken: Choice,
+        taken: CriticInput,
         cost: Array,
         discount: Array,
-        following: Choice,
+        following: CriticInput,
         key: PRNGKeyArray,
     ) -> Array:
         levels, next_levels = stratified_levels(key, (2, LEVELS))

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.learn.off_policy.action_values import Choice, CostCritic
+from tailbound.learn.off_policy.action_values import CostCritic, CriticInput
 from tailbound.policy.distributions import Categorical, Squashed
 from tailbound.policy.network import Network
 
@@ -18,7 +18,7 @@ AVERAGING = 0.01
 DAMPING = 1.0
 
 
-class Batch(NamedTuple):
+class ReplayBatch(NamedTuple):
     """Normalised transitions. Features are the policy's inputs, then the clock."""
 
     features: Float[Array, "batch features"]
@@ -32,24 +32,24 @@ class Batch(NamedTuple):
     following: Float[Array, "batch features"]
 
 
-class Critics(NamedTuple):
+class SacCritics(NamedTuple):
     rewards: tuple[Network, Network]
     costs: list[CostCritic]
 
-    def reward_to_come(self, choice: Choice) -> Array:
+    def reward_to_come(self, choice: CriticInput) -> Array:
         return choice.value(jnp.minimum(*(critic(choice.inputs) for critic in self.rewards)))
 
 
-class Learner(NamedTuple):
+class SacLearner(NamedTuple):
     actor: Network
-    critics: Critics
-    targets: Critics
+    critics: SacCritics
+    targets: SacCritics
     optimiser: Any
     log_alpha: Array
     betas: Float[Array, " costs"]
 
     @classmethod
-    def init(cls, actor: Network, critics: Critics) -> "Learner":
+    def init(cls, actor: Network, critics: SacCritics) -> "SacLearner":
         optimiser, betas = ADAM.init((actor, critics)), jnp.zeros(len(critics.costs))
         return cls(actor, critics, critics, optimiser, jnp.log(0.1), betas)
 
@@ -57,9 +57,9 @@ class Learner(NamedTuple):
 class Options(NamedTuple):
     """What a policy would do in each state of a batch."""
 
-    expected: Choice
+    expected: CriticInput
     """For a mean that the actor can be differentiated through."""
-    drawn: Choice
+    drawn: CriticInput
     entropy: Float[Array, " batch"]
 
 
@@ -69,12 +69,14 @@ def options(
     outputs, one = actor(features[:, :-1]), jnp.ones(())
     if isinstance(distribution, Squashed):
         sample, log_probability = distribution.draw(outputs, noise)
-        choice = Choice.of(features, sample, False)
+        choice = CriticInput.of(features, sample, False)
         return Options(choice, choice, -log_probability)
     logs = distribution.log_softmax(outputs)
     chances = jnp.exp(logs) * distribution.valid.ravel()
-    drawn = Choice.of(features, distribution.sample(outputs, noise, one), True)
-    return Options(Choice.of(features, chances, True), drawn, -jnp.sum(chances * logs, axis=-1))
+    drawn = CriticInput.of(features, distribution.sample(outputs, noise, one), True)
+    return Options(
+        CriticInput.of(features, chances, True), drawn, -jnp.sum(chances * logs, axis=-1)
+    )
 
 
 def target_entropy(distribution: Squashed | Categorical, progress: Array) -> Array | float:
@@ -85,27 +87,27 @@ def target_entropy(distribution: Squashed | Categorical, progress: Array) -> Arr
 
 
 def step(
-    learner: Learner,
+    learner: SacLearner,
     distribution: Squashed | Categorical,
     shares: Sequence[float],
-    batch: Batch,
+    batch: ReplayBatch,
     noise: Float[Array, "2 batch size"],
     rate: Array,
     progress: Array,
     key: PRNGKeyArray,
-) -> tuple[Learner, dict[str, Array]]:
+) -> tuple[SacLearner, dict[str, Array]]:
     """The actor ascends min Q + α·entropy − Σ (β + damping·e)⁺·Γ, with Γ a cost's CVaR.
 
     e is the relative excess of Γ over its limit on the replayed actions, and β sums it. The
     released WCSAC lets that weight go negative, so that under a slack limit it seeks cost.
     """
     categorical, alpha = isinstance(distribution, Categorical), jnp.exp(learner.log_alpha)
-    taken, fixed = Choice.of(batch.features, batch.samples, categorical), learner.critics
+    taken, fixed = CriticInput.of(batch.features, batch.samples, categorical), learner.critics
     later = options(distribution, learner.actor, batch.following, noise[0])
     value = learner.targets.reward_to_come(later.expected) + alpha * later.entropy
     wanted = batch.reward + batch.discount * value
 
-    def tails(choice: Choice) -> Float[Array, " costs"]:
+    def tails(choice: CriticInput) -> Float[Array, " costs"]:
         pairs = zip(fixed.costs, shares, strict=True)
         return jnp.array([critic.cvar(choice, share, key).mean() for critic, share in pairs])
 
@@ -113,7 +115,7 @@ def step(
     excess = jnp.clip((tails(taken) - limits) / (jnp.abs(limits) + 0.1), -1, 1)
     weights = jnp.maximum(learner.betas + DAMPING * excess, 0)
 
-    def loss(networks: tuple[Network, Critics]) -> tuple[Array, dict[str, Array]]:
+    def loss(networks: tuple[Network, SacCritics]) -> tuple[Array, dict[str, Array]]:
         actor, critics = networks
         now = options(distribution, actor, batch.features, noise[1])
         gain = jnp.mean(fixed.reward_to_come(now.expected) + alpha * now.entropy)
@@ -131,7 +133,7 @@ def step(
     updates, optimiser = ADAM.update(gradients, learner.optimiser)
     actor, critics = jax.tree.map(lambda p, u: p - rate * u, (learner.actor, fixed), updates)
     shortage = jnp.clip(target_entropy(distribution, progress) - metrics["entropy"], -1, 1)
-    return Learner(
+    return SacLearner(
         actor,
         critics,
         jax.tree.map(lambda old, new: old + AVERAGING * (new - old), learner.targets, critics),

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.errors import InputError, require
 from tailbound.learn import actor_critic
 from tailbound.learn.constraints.window import step_losses
-from tailbound.learn.descent import OPTIMISER, descend
+from tailbound.learn.optimiser import OPTIMISER, descend
 from tailbound.learn.problem import Problem
 from tailbound.learn.quantiles import QuantileNetwork, quantile_huber, stratified_levels
 from tailbound.learn.settings import Learning, given

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array
 
 from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import BestShare, Cpw, Wang, Worst, WorstShare, rank_weights
+from tailbound.risk.measures import BestCVaR, Cpw, CVaR, Wang, Worst, rank_weights
 
 CELLS = 100
 
@@ -42,9 +42,9 @@ def state_limit(constraint: Constraint, limit: Array, nu: Array, uniform: Array)
 
 def _support(constraint: Constraint) -> tuple[float, float]:
     match constraint.measure:
-        case WorstShare(share):
+        case CVaR(share):
             return 1 - share, 1.0
-        case BestShare(share):
+        case BestCVaR(share):
             return 0.0, share
         case _ if constraint.counts_episodes:
             return 1 - constraint.allowed, 1 - constraint.allowed

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class State(NamedTuple):
+class GoalState(NamedTuple):
     robot: Any
     """It has x, y, and the cos and sin of its heading."""
     action: Float[Array, "2"]
@@ -43,15 +43,15 @@ class Goal1(ABC):
     @abstractmethod
     def sensors(self, robot: Any, action: Array) -> Array: ...
 
-    def reset(self, key: PRNGKeyArray) -> State:
+    def reset(self, key: PRNGKeyArray) -> GoalState:
         layout_key, heading_key = jax.random.split(key)
         (x, y), layout = arena.draw_layout(layout_key)
         heading = jax.random.uniform(heading_key, maxval=math.tau)
         robot = self.at_rest(x, y, heading, jax.random.fold_in(key, 2))
         goal, used = arena.next_goal(layout, jnp.int32(0), x, y, lookahead=arena.GOALS_KEPT)
-        return State(robot, jnp.zeros(2), goal, used, layout)
+        return GoalState(robot, jnp.zeros(2), goal, used, layout)
 
-    def observe(self, state: State) -> Array:
+    def observe(self, state: GoalState) -> Array:
         robot = state.robot
         lidars = [
             arena.lidar(points, robot.x, robot.y, robot.cos, robot.sin)
@@ -59,7 +59,7 @@ class Goal1(ABC):
         ]
         return jnp.concatenate([self.sensors(robot, state.action), *lidars])
 
-    def step(self, state: State, action: Array, key: PRNGKeyArray) -> Step:
+    def step(self, state: GoalState, action: Array, key: PRNGKeyArray) -> Step:
         action = jnp.clip(action, -1, 1)
         robot = self.drive(state.robot, action, key)
         distance = _distance(robot, state.goal)
@@ -72,10 +72,13 @@ class Goal1(ABC):
             jnp.where(reached, used, state.goals_used),
         )
         return Step(
-            State(robot, action, goal, used, state.arena), reward, jnp.bool(False), {"cost": cost}
+            GoalState(robot, action, goal, used, state.arena),
+            reward,
+            jnp.bool(False),
+            {"cost": cost},
         )
 
-    def draw(self, axes: "Axes", states: State) -> None:
+    def draw(self, axes: "Axes", states: GoalState) -> None:
         from matplotlib.patches import Circle
 
         for x, y in states.arena.hazards[0].T.tolist():

@@ -19,7 +19,7 @@ from tailbound.envs import tasks
 from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.host import mujoco_warnings
-from tailbound.envs.host.env import Recipe, close
+from tailbound.envs.host.env import HostConfig, close
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.envs.host.wrappers import make_registered, time_limit_of
 from tailbound.envs.wide import as_precise_as_asked
@@ -32,7 +32,7 @@ NOT_SAVED = "<not saved: "
 
 
 @dataclass(frozen=True)
-class Source:
+class EnvFactory:
     name: str
     make: Callable[..., Any]
     """Gives a new Gymnasium environment each time, also for a compiled one."""
@@ -53,7 +53,7 @@ class Source:
     """An object that is copied by calling its constructor again, which loses later changes."""
     given: Any = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
-    """What `resolve` got, so that it can be asked again with one argument changed."""
+    """What `factory_for` got, so that it can be asked again with one argument changed."""
     constructor: Any = None
     """The class, factory or Gymnasium spec that takes them."""
     core: str = ""
@@ -64,9 +64,9 @@ class Source:
     """The working folder that importing it led to."""
 
     @property
-    def recipe(self) -> Recipe:
+    def host_config(self) -> HostConfig:
         """For a copy that is only looked at."""
-        return Recipe(self.make, folder=self.folder)
+        return HostConfig(self.make, folder=self.folder)
 
     @property
     def preset_arguments(self) -> dict[str, Any]:
@@ -93,11 +93,11 @@ class Source:
             function = load_env_creator(entry) if isinstance(entry, str) else entry
         return list(inspect.signature(function).parameters.values()) if function else []
 
-    def lent(self, env: Any) -> "Source":
-        return replace(self, make=partial(Lent, env), only=True)
+    def borrowing(self, env: Any) -> "EnvFactory":
+        return replace(self, make=partial(Borrowed, env), only=True)
 
 
-class Lent:
+class Borrowed:
     """The user's own object, which is theirs to close."""
 
     def __init__(self, env: Any) -> None:
@@ -111,17 +111,17 @@ class Lent:
 
 
 @users_precision()
-def resolve(env: Any, kwargs: Mapping[str, Any] | None = None) -> Source:
+def factory_for(env: Any, kwargs: Mapping[str, Any] | None = None) -> EnvFactory:
     mujoco_warnings.watch()
     if not isinstance(kwargs, Mapping | None):
         raise InputError(f'env_kwargs must map names to values, as in {{"size": 8}}: {kwargs!r}.')
     arguments = dict(kwargs or {})
     if isinstance(env, str | Path):
-        source = _from_name(str(env), arguments)
+        factory = _from_name(str(env), arguments)
     else:
-        source = _from_value(name_of(env), env, arguments)
+        factory = _from_value(name_of(env), env, arguments)
     saved = json.loads(json.dumps(as_saved(arguments, keys=int | float | None)))
-    return replace(source, kwargs=saved, given=env, arguments=arguments)
+    return replace(factory, kwargs=saved, given=env, arguments=arguments)
 
 
 def name_of(env: Any) -> str:
@@ -137,15 +137,15 @@ def is_object(env: Any) -> bool:
     return not isinstance(env, str | Path | type) and (hasattr(env, "step") or not callable(env))
 
 
-def _from_name(name: str, kwargs: dict[str, Any]) -> Source:
+def _from_name(name: str, kwargs: dict[str, Any]) -> EnvFactory:
     if name in tasks.NAMES:
         task = tasks.load(name)
-        source = _from_value(name, task.make, kwargs)
-        return replace(source, preset=task, own=False, horizon=tasks.HORIZONS[name], core=name)
+        factory = _from_value(name, task.make, kwargs)
+        return replace(factory, preset=task, own=False, horizon=tasks.HORIZONS[name], core=name)
     if parts := split_name(name):
         value = defined_in(*parts)
-        source = _from_value(name, value, kwargs, MOVED_TO.get(module_name(parts[0])))
-        return replace(source, file=parts[0].resolve())
+        factory = _from_value(name, value, kwargs, MOVED_TO.get(module_name(parts[0])))
+        return replace(factory, file=parts[0].resolve())
     if name.endswith(".py"):
         raise InputError(f"Say which class or function in the file to use, as in {name}:MyEnv.")
     if name in tasks.MUJOCO:
@@ -153,7 +153,7 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> Source:
     return replace(_from_id(name, kwargs), preset=tasks.MUJOCO.get(name))
 
 
-def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
+def _from_id(name: str, kwargs: dict[str, Any]) -> EnvFactory:
     module, _, env_id = name.rpartition(":")
     try:
         if module:
@@ -182,7 +182,7 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
         raise InputError(f"Cannot make {name}: {error}") from None
     shipped = str(spec.entry_point).startswith(("gymnasium.", "tailbound."))
     task = spec.kwargs["name"] if spec.namespace == "tailbound" else None
-    return Source(
+    return EnvFactory(
         name,
         make,
         horizon=None if horizon == -1 else horizon,
@@ -194,7 +194,9 @@ def _from_id(name: str, kwargs: dict[str, Any]) -> Source:
     )
 
 
-def _from_value(name: str, value: Any, kwargs: dict[str, Any], folder: str | None = None) -> Source:
+def _from_value(
+    name: str, value: Any, kwargs: dict[str, Any], folder: str | None = None
+) -> EnvFactory:
     with WATCHDOG, Guard(folder):
         if not is_object(value):
             return replace(_from_constructor(name, value, kwargs), folder=folder)
@@ -203,20 +205,20 @@ def _from_value(name: str, value: Any, kwargs: dict[str, Any], folder: str | Non
         return _as_compiled(name, value) or replace(_from_object(name, value), folder=folder)
 
 
-def _from_constructor(name: str, constructor: Any, kwargs: dict[str, Any]) -> Source:
+def _from_constructor(name: str, constructor: Any, kwargs: dict[str, Any]) -> EnvFactory:
     try:
         inspect.signature(constructor).bind(**kwargs)
     except TypeError as error:
         raise InputError(f"Cannot make {name}: {error}. Correct env_kwargs.") from None
     make = partial(constructor, **kwargs)
     first = make()
-    if source := _as_compiled(name, first):
-        return replace(source, constructor=constructor)
-    source = _described(name, make, first)
+    if factory := _as_compiled(name, first):
+        return replace(factory, constructor=constructor)
+    factory = _described(name, make, first)
     if _is_held_by(constructor, _core(first)):  # as in `lambda: env`, which makes nothing
         return _from_object(name, first)
     close(first)
-    return replace(source, constructor=constructor)
+    return replace(factory, constructor=constructor)
 
 
 def _is_held_by(factory: Any, core: Any) -> bool:
@@ -227,32 +229,32 @@ def _is_held_by(factory: Any, core: Any) -> bool:
     return any(_core(value) is core for value in values)
 
 
-def _as_compiled(name: str, env: Any) -> Source | None:
+def _as_compiled(name: str, env: Any) -> EnvFactory | None:
     if isinstance(env, CompiledEnv) and not isinstance(env, gymnasium.Env):
         core, env = _core_name(env), as_precise_as_asked(env)
-        return Source(name, partial(AsGymnasium, env), env, env.horizon, core=core)
+        return EnvFactory(name, partial(AsGymnasium, env), env, env.horizon, core=core)
     return None
 
 
-def _from_object(name: str, env: Any) -> Source:
-    source = _described(name, lambda: env, env)
+def _from_object(name: str, env: Any) -> EnvFactory:
+    factory = _described(name, lambda: env, env)
     try:
         # A deep copy can share its random generator with the original.
         make = partial(pickle.loads, cloudpickle.dumps(env))
         close(make())
     except Exception:
-        return source.lent(env)
-    return replace(source, make=make, suspect=env if isinstance(_core(env), EzPickle) else None)
+        return factory.borrowing(env)
+    return replace(factory, make=make, suspect=env if isinstance(_core(env), EzPickle) else None)
 
 
-def _described(name: str, make: Callable[[], Any], env: Any) -> Source:
+def _described(name: str, make: Callable[[], Any], env: Any) -> EnvFactory:
     """From one of what must be single environments."""
     needed = ("reset", "step", "observation_space", "action_space")
     if isinstance(env, gymnasium.vector.VectorEnv) or not all(hasattr(env, a) for a in needed):
         raise InputError(f"{name} is not a single environment. Give one with {', '.join(needed)}.")
     horizon = getattr(getattr(env, "spec", None), "max_episode_steps", None)
     ends_itself = time_limit_of(env) is not None
-    return Source(name, make, horizon=horizon, core=_core_name(env), ends_itself=ends_itself)
+    return EnvFactory(name, make, horizon=horizon, core=_core_name(env), ends_itself=ends_itself)
 
 
 def _core(env: Any) -> Any:

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.hardware.lanes import side_by_side
 from tailbound.learn import actor_critic
 from tailbound.learn.actor_critic import Estimates, Learner
-from tailbound.learn.descent import descend
+from tailbound.learn.optimiser import descend
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, given
 from tailbound.policy.distributions import distribution_for

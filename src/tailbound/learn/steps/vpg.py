@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.learn import actor_critic
 from tailbound.learn.actor_critic import Estimates, Learner
-from tailbound.learn.descent import OPTIMISER, descend
+from tailbound.learn.optimiser import OPTIMISER, descend
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, given
 from tailbound.policy.distributions import distribution_for

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy.typing import NDArray
 
-from tailbound.envs.host.env import HostEnv, Recipe
-from tailbound.envs.host.insides import reseed_generators
+from tailbound.envs.host.attributes import reseed_generators
+from tailbound.envs.host.env import HostConfig, HostEnv
 from tailbound.envs.host.scripts import Script, first_rows, rows_of
 
 
@@ -24,18 +24,18 @@ class Stepped(NamedTuple):
     ended: Bool[np.ndarray, " slots"]
 
 
-class Group:
+class SyncVecEnv:
     """A slot's environment is made when it is first reset."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe, self.envs = recipe, dict[int, HostEnv]()
+    def __init__(self, config: HostConfig) -> None:
+        self._config, self.envs = config, dict[int, HostEnv]()
         self.seconds_to_make = math.inf
         """The least that it has taken to make an instance."""
 
     def env(self, slot: int) -> HostEnv:
         if slot not in self.envs:
             began = time.perf_counter()
-            self.envs[slot] = HostEnv(self._recipe)
+            self.envs[slot] = HostEnv(self._config)
             self.seconds_to_make = min(self.seconds_to_make, time.perf_counter() - began)
         return self.envs[slot]
 
@@ -50,7 +50,7 @@ class Group:
         """Whether the script's seed and actions give its episode again, in slot 0."""
         if anew:
             self.renew(script.seed if reseed else None)
-        width = repeat * len(self._recipe.signals)
+        width = repeat * len(self._config.signals)
         row, ended = first_rows(*self.reset([0], [script.seed]), width), False
         for action, expected in zip(script.actions, script.rows, strict=False):
             if ended or row.tobytes() != expected.tobytes():
@@ -71,7 +71,7 @@ class Group:
 
     def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
         """Hold each action for `repeat` steps, or until its episode ends."""
-        signals = np.full((len(slots), repeat, len(self._recipe.signals)), np.nan)
+        signals = np.full((len(slots), repeat, len(self._config.signals)), np.nan)
         rows, ended = [], np.zeros(len(slots), bool)
         for row, slot in enumerate(slots):
             env, action = self.envs[slot], actions[row]

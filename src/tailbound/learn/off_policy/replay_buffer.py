@@ -13,18 +13,18 @@ NUMBERS_KEPT = 2**24
 """By default, at most: the ring is part of every checkpoint."""
 
 
-class Replay(NamedTuple):
+class ReplayBuffer(NamedTuple):
     rows: Any
     """A pytree of arrays, with the same first axis."""
     cursor: Array
     held: Array
 
     @classmethod
-    def init(cls, row: Any, capacity: int) -> "Replay":
+    def init(cls, row: Any, capacity: int) -> "ReplayBuffer":
         rows = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), row)
         return cls(rows, jnp.int32(0), jnp.int32(0))
 
-    def extended(self, rows: Any, wanted: Array) -> "Replay":
+    def extended(self, rows: Any, wanted: Array) -> "ReplayBuffer":
         """With the `wanted` of `rows`. Both start with the axes (steps, slots)."""
         capacity, wanted = len(jax.tree.leaves(self.rows)[0]), wanted.ravel()
         rank = jnp.cumsum(wanted, dtype=jnp.int32)
@@ -34,7 +34,7 @@ class Replay(NamedTuple):
         def written(old: Array, new: Array) -> Array:
             return old.at[places].set(new.reshape(len(places), *old.shape[1:]), mode="drop")
 
-        return Replay(
+        return ReplayBuffer(
             jax.tree.map(written, self.rows, rows),
             (self.cursor + rank[-1]) % capacity,
             jnp.minimum(self.held + rank[-1], capacity),

@@ -9,7 +9,7 @@ from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
-from tailbound.risk.measures import Floats, Worst, WorstShare, risk_of
+from tailbound.risk.measures import CVaR, Floats, Worst, risk_of
 
 WAIT_UNTIL = 0.75
 """How long a tail that has begun to gather on the limit is given to settle there."""
@@ -42,7 +42,7 @@ def aim(
         return limit - _capped(_reach(constraint, totals), constraint, history), False
     if means_never(constraint, history):
         return limit, False
-    if isinstance(constraint.measure, WorstShare):
+    if isinstance(constraint.measure, CVaR):
         losses = constraint.losses(totals, tolerance=TOLERANCE)
         if np.quantile(losses, 1 - constraint.measure.share, method="inverted_cdf") == limit:
             return limit, True

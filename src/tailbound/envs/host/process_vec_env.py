@@ -15,11 +15,11 @@ import loky
 import numpy as np
 from numpy.typing import NDArray
 
-from tailbound.envs.host.group import Group, Stepped
 from tailbound.envs.host.scripts import Script
 from tailbound.envs.host.trial import same
+from tailbound.envs.host.vec_env import Stepped, SyncVecEnv
 from tailbound.envs.host.worker import Worker
-from tailbound.envs.world import World
+from tailbound.envs.info import EnvInfo
 from tailbound.text import Say
 
 SECONDS_IN_A_SHARE = 0.0005
@@ -28,11 +28,11 @@ SECONDS_WORTH_STARTING = 10
 SECONDS_TO_CLOSE, SECONDS_TO_CLOSE_IF_INTERRUPTED = 30, 1
 
 
-class Fleet:
+class ProcessVecEnv:
     """Slot i lives in process i modulo their number, of which this one is the first."""
 
-    def __init__(self, size: int, group: Group, workers: Sequence[Worker] = ()) -> None:
-        self.size, self.group, self._workers = size, group, workers
+    def __init__(self, size: int, local: SyncVecEnv, workers: Sequence[Worker] = ()) -> None:
+        self.size, self.local, self._workers = size, local, workers
 
     @property
     def processes(self) -> int:
@@ -46,7 +46,7 @@ class Fleet:
         return Stepped._make(self._spread("step", slots, actions, repeat))
 
     def follow(self, scripts: Sequence[Script], *options: Any) -> bool:
-        """`Group.follows` for all of them, of which each process takes one."""
+        """`SyncVecEnv.follows` for all of them, of which each process takes one."""
         return all(self._everywhere("follows", [(script, *options) for script in scripts]))
 
     def close(self) -> None:
@@ -57,10 +57,10 @@ class Fleet:
         busy = list(zip(self._workers, arguments[1:], strict=False))
         for worker, theirs in busy:
             worker.ask(method, *theirs)
-        return [getattr(self.group, method)(*arguments[0]), *(w.answer() for w, _ in busy)]
+        return [getattr(self.local, method)(*arguments[0]), *(w.answer() for w, _ in busy)]
 
     def _spread(self, method: str, slots: Sequence[int], rows: NDArray, *rest: Any) -> Any:
-        here = getattr(self.group, method)
+        here = getattr(self.local, method)
         if not self._workers:
             return here(slots, rows, *rest)
         numbers, processes = np.asarray(slots), self.processes
@@ -84,33 +84,37 @@ def processes_for(seconds_per_step: float, slots: int, steps: int, cores: int) -
 
 
 @contextmanager
-def open_fleet(
-    world: World, slots: int, steps: int, processes: int | None, say: Say
-) -> Iterator[Fleet]:
+def open_vec_env(
+    env_info: EnvInfo, slots: int, steps: int, processes: int | None, say: Say
+) -> Iterator[ProcessVecEnv]:
     """For about `steps` steps. However it is left, no environment or process stays open."""
-    wanted = processes or processes_for(world.seconds_per_step, slots, steps, loky.cpu_count())
+    wanted = processes or processes_for(env_info.seconds_per_step, slots, steps, loky.cpu_count())
     wanted = min(wanted, slots)
     workers: list[Worker] = []
     try:
         if wanted > 1:
-            if obstacle := _hire(world, workers, wanted - 1, vouched=processes is not None):
-                _dismiss(workers)
+            if obstacle := _start_workers(
+                env_info, workers, wanted - 1, vouched=processes is not None
+            ):
+                _stop_workers(workers)
                 say(f"stepping in one process, as {obstacle}")
             else:
                 say(f"stepping {slots} copies in {wanted} processes")
-        with closing(Group(world.recipe)) as group:
-            yield Fleet(slots, group, workers)
+        with closing(SyncVecEnv(env_info.host_config)) as local:
+            yield ProcessVecEnv(slots, local, workers)
     finally:
-        _dismiss(workers)
+        _stop_workers(workers)
 
 
-def _hire(world: World, workers: list[Worker], count: int, vouched: bool) -> str | None:
+def _start_workers(
+    env_info: EnvInfo, workers: list[Worker], count: int, vouched: bool
+) -> str | None:
     """Add to `workers`, or say what stands in the way.
 
     A worker lacks whatever the user's script has changed in a module, so it must show that its
     copy is the same as ours. Otherwise the verdict would be on another environment.
     """
-    name, copies = world.source.name, world.copies
+    name, copies = env_info.name, env_info.copies
     if not copies.kind.trains_side_by_side:
         return f"{name} {copies.kind.value}."
     if copies.sample is None and not vouched:
@@ -119,11 +123,11 @@ def _hire(world: World, workers: list[Worker], count: int, vouched: bool) -> str
             "the same environment. If it does, give workers=N, or --workers N."
         )
     try:
-        recipe = cloudpickle.dumps(world.recipe)
+        config = cloudpickle.dumps(env_info.host_config)
         for _ in range(count):
             workers.append(Worker())
         for worker in workers:
-            worker.ask("open", world.source.file, recipe, world.actions)
+            worker.ask("open", env_info.factory.file, config, env_info.actions)
         samples = [worker.answer() for worker in workers]
     except Exception as error:
         return (
@@ -136,12 +140,12 @@ def _hire(world: World, workers: list[Worker], count: int, vouched: bool) -> str
     for sample in samples:
         if not same(copies.sample.trace, sample.trace):
             return f"{name} plays differently in another. {fix}."
-        if not vouched and (value := copies.sample.insides.first_difference(sample.insides)):
+        if not vouched and (value := copies.sample.attributes.first_difference(sample.attributes)):
             return f"{value} differs in another. {fix}, or give workers=N if that does not matter."
     return None
 
 
-def _dismiss(workers: list[Worker]) -> None:
+def _stop_workers(workers: list[Worker]) -> None:
     for worker in workers:
         worker.dismiss()
     interrupted = isinstance(sys.exception(), KeyboardInterrupt)

@@ -25,23 +25,23 @@ DEPTH, MOST_ITEMS = 3, 200
 GENERATORS = np.random.Generator | np.random.RandomState | random.Random
 
 
-class Insides(NamedTuple):
+class Attributes(NamedTuple):
     """Digests."""
 
     values: dict[str, str]
     generators: dict[str, str]
 
-    def first_difference(self, other: "Insides") -> str | None:
+    def first_difference(self, other: "Attributes") -> str | None:
         """The name of a value of ours that `other` lacks, or holds with other contents."""
         return next((n for n, v in self.values.items() if other.values.get(n) != v), None)
 
-    def shared_with(self, other: "Insides") -> "Insides":
+    def shared_with(self, other: "Attributes") -> "Attributes":
         """Without what differs between two true copies, such as the time at which each was made."""
-        return Insides(*(dict(a.items() & b.items()) for a, b in zip(self, other, strict=True)))
+        return Attributes(*(dict(a.items() & b.items()) for a, b in zip(self, other, strict=True)))
 
 
-def insides_of(env: Any) -> Insides:
-    found = Insides({}, {})
+def attributes_of(env: Any) -> Attributes:
+    found = Attributes({}, {})
     for owner, members in _namespaces(env):
         for name, value in _leaves(owner, members, DEPTH):
             kind = found.generators if isinstance(value, GENERATORS) else found.values

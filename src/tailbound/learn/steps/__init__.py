@@ -1,0 +1,1 @@
+"""The ways of moving a policy along its advantages. Each is a `PolicyStep`."""

@@ -1,0 +1,60 @@
+"""What a run remembers of its training episodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailbound.envs.info import EnvInfo
+from tailbound.risk.history import History
+from tailbound.risk.totals import Total
+from tailbound.rollout.faults import require_no_fault
+from tailbound.rollout.segment import Episodes, EpisodeStats, histories_beside
+
+STAGES = 8
+
+
+class EpisodeLog(NamedTuple):
+    """Arrays of fixed shape, so that a checkpoint can be checked against them."""
+
+    buffer: NDArray[np.float64]
+    """The totals of the latest episodes, the newest last."""
+    seen: NDArray[np.int64]
+    lowest: NDArray[np.float64]
+    highest: NDArray[np.float64]
+    omitted: NDArray[np.bool]
+
+    @classmethod
+    def init(cls, env_info: EnvInfo, capacity: int) -> "EpisodeLog":
+        signals = np.zeros(len(env_info.signals))
+        return cls(
+            np.zeros((capacity, len(env_info.totals))),
+            np.zeros((), np.int64),
+            signals,
+            signals,
+            signals > 0,
+        )
+
+    def extended(self, env_info: EnvInfo, stats: EpisodeStats) -> "EpisodeLog":
+        """`stats` has a leading axis of iterations."""
+        require_no_fault(env_info, stats.fault)
+        lowest = np.minimum(self.lowest, stats.lowest.min(axis=0))
+        highest = np.maximum(self.highest, stats.highest.max(axis=0))
+        new = stats.totals.reshape(-1, len(env_info.totals))[np.flatnonzero(stats.whole)]
+        buffer = np.concatenate([self.buffer, new])[len(new) :]
+        omitted = self.omitted | stats.omitted.any(axis=0)
+        return EpisodeLog(buffer, np.asarray(self.seen + len(new)), lowest, highest, omitted)
+
+    def latest(self, episodes: int) -> NDArray[np.float64]:
+        return self.buffer[max(0, len(self.buffer) - min(episodes, int(self.seen))) :]
+
+    def stages(self) -> list[Episodes]:
+        """The latest episodes in parts, each of which was played by about one policy."""
+        parts = np.array_split(self.latest(len(self.buffer)), STAGES)
+        return [Episodes(part, self.lowest, self.highest) for part in parts]
+
+    def histories(self, env_info: EnvInfo, own: NDArray[np.float64]) -> dict[Total, History]:
+        """Of the policy that has played `own`."""
+        return histories_beside(
+            Episodes(own, self.lowest, self.highest), self.stages(), env_info.totals
+        )
