@@ -38,7 +38,7 @@ def trained(folder: Path, *arguments: Any, **options: Any) -> tb.Run:
 def probabilities(policy: tb.Policy, observation: np.ndarray) -> np.ndarray:
     """Of each action at each quantile level, as in training, before any cooling."""
     inputs = np.column_stack([np.tile(observation, (len(LEVELS), 1)), LEVELS])
-    return np.asarray(jax.nn.softmax(policy.network(policy.normaliser(inputs))))
+    return np.asarray(jax.nn.softmax(policy.outputs(inputs)))
 
 
 def visits(policy: tb.Policy, task: str, episodes: int) -> np.ndarray:

@@ -120,6 +120,6 @@ def test_sigterm_saves_a_checkpoint_and_exits_130(tmp_path):
     assert (tmp_path / "run" / "checkpoint.safetensors").exists()
 
 
-def test_help_loads_no_library():
-    code = "import sys, tailbound_command as c; c.main(); assert 'numpy' not in sys.modules"
-    assert "evaluate" in subprocess.check_output([sys.executable, "-c", code, "--help"], text=True)
+def test_help_does_not_wait_for_jax():
+    code = "import sys, tailbound.cli.main as c; c.run(['--help']); assert 'jax' not in sys.modules"
+    assert "evaluate" in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -3,22 +3,24 @@
 Each method and each task is checked by itself, and every pair of them under `-m slow`.
 """
 
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from toys import Ledge, same_arrays
+from toys import Ledge, job_of, same_arrays
 
 import tailbound as tb
 from tailbound import algos
 from tailbound.deploy.exported import Exported
 from tailbound.envs import tasks
 from tailbound.runs import files, loop
-from tailbound.runs.plan import Sizes
-from tailbound.runs.request import Request
+from tailbound.runs.config import flattened
+from tailbound.runs.job import resolve
 
 EXAMPLE = f"{Path(__file__).parents[1] / 'examples' / 'overspend.py'}:Overspend"
 VARIANTS = {name: (name, {}) for name in algos.METHODS} | {
@@ -66,6 +68,7 @@ def test_a_method_is_judged_saved_exported_and_continued(variant, tmp_path, monk
     whole = tb.train(Ledge, limit, out=tmp_path / "whole", callback=copy_midway, **options)
     assert np.isfinite(list(rows[-1].values())).all()
     assert_ships_whole(whole, Ledge.observation_space)
+    assert not [key for key in checkpoint(whole) if re.search(r"inner_state|\.[mn]u\b", key)]
 
     later = []
     continued = tb.train(Ledge, limit, out=tmp_path / "cut", callback=later.append, **options)
@@ -88,15 +91,21 @@ def test_a_task_is_a_gymnasium_environment_that_each_method_takes_or_refuses(nam
         assert ends.index(True) == len(ends) - 1
         assert env.render().std() > 0
 
-    first = Request(name, None, tb.TailPPO(), Sizes()).job()
+    first, task = job_of(name), tasks.load(name)
     assert first.env_info.horizon == tasks.HORIZONS[name] and not first.config()["own_env"]
-    for variant in VARIANTS:
-        arguments = first.env_info, None, first.constraints, small(variant), Sizes(), 0, False, None
+    assert set(task.settings) <= set(flattened(first.config()["settings"]))
+    for variant, (algo, settings) in VARIANTS.items():
+        spec = replace(first.spec, algo=algos.configured(algo, settings))
         if refuses(variant, name):
             with pytest.raises(tb.InputError, match="use tail-ppo"):
-                type(first).of(*arguments)
-        else:
-            assert type(first).of(*arguments).plan == first.plan  # the same budget for all
+                resolve(spec, first.envs)
+            continue
+        config = resolve(spec, first.envs).config()
+        used = flattened(config["settings"])
+        assert config["steps"] == pytest.approx(task.steps, rel=0.01)  # all have the same budget
+        assert {key for key, value in used.items() if value is None} <= {"margin", "unsafe_reward"}
+        for key in {"width", "discount", "recency"} & set(task.settings):
+            assert (config["resolved"] | used)[key] == task.settings[key]
 
 
 def refuses(variant, task):

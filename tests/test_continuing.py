@@ -13,10 +13,11 @@ import pytest
 from toys import QUICK, Dice, random_policy, same_arrays, stop_after
 
 import tailbound as tb
+from tailbound.learn import defaults
 from tailbound.policy.memories import Budget, Nothing
 from tailbound.policy.transfer import inherited
 from tailbound.risk.grammar import parse
-from tailbound.runs import files, plan
+from tailbound.runs import files
 
 LIMIT = "cvar(cost, 0.9) <= 5"
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
@@ -78,7 +79,7 @@ def test_a_gymnasium_run_restores_all_of_its_learner(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt, match=r"continues this run, given --out .* --resume"):
         tb.train(Dice, LIMIT, out=tmp_path, callback=stop_after(2000), **QUICK)
     saved = checkpoint(tmp_path)
-    assert saved["state.penalties.0.multiplier.value"] > 0
+    assert saved["state.rule.0.multiplier.value"] > 0
     (tmp_path / "metrics.csv").unlink()
 
     def interrupted_at_once(*_):
@@ -93,7 +94,7 @@ def test_a_gymnasium_run_restores_all_of_its_learner(tmp_path, monkeypatch):
 def test_a_run_keeps_its_own_defaults_when_ours_change(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         tb.train(Dice, LIMIT, out=tmp_path, callback=stop_after(2000), **QUICK)
-    monkeypatch.setattr(plan, "_batch", lambda *_: (7, 50))
+    monkeypatch.setattr(defaults, "batch", lambda *_: (7, 350))
     assert tb.train(Dice, LIMIT, out=tmp_path, resume=True, **QUICK).steps == 4096
     with pytest.raises(tb.InputError, match="its steps is 4096, not"):
         tb.train(Dice, LIMIT, out=tmp_path, resume=True, episodes=200)

@@ -15,7 +15,7 @@ from toys import Dice, Ledge, random_policy
 import tailbound as tb
 from tailbound.policy.memories import Nothing
 from tailbound.risk.order import differ, shows_order
-from tailbound.rollout.players import HostPlayer
+from tailbound.rollout import fair_samples
 from tailbound.rollout.seeds import Purpose, Seeds
 
 POLICY = random_policy(Dice(), Nothing())
@@ -118,7 +118,7 @@ def test_an_unfair_sample_is_not_met_and_the_verdict_says_why(env, status, told,
 
 
 def test_without_the_replay_those_would_be_met(monkeypatch):
-    monkeypatch.setattr(HostPlayer, "repeats", lambda *_: True)
+    monkeypatch.setattr(fair_samples, "_repeats", lambda *_: True)
     assert judged(Rows).status == judged(Shuffled).status == "met"
 
 
@@ -181,16 +181,16 @@ def test_a_count_that_no_attribute_shows_is_reached_by_resets(monkeypatch):
         def extra(self):
             return self.cost
 
-    monkeypatch.setattr("tailbound.rollout.players.CALLS_TO_SPARE", 1)  # so that eight play
-    monkeypatch.setattr("tailbound.rollout.players.SPARE_SECONDS", 60)
+    monkeypatch.setattr(fair_samples, "CALLS_TO_SPARE", 1)  # so that eight play
+    monkeypatch.setattr(fair_samples, "SPARE_SECONDS", 60)
     assert judged(Hidden).status == "violated"
-    monkeypatch.setattr(HostPlayer, "age", lambda *_: None)
+    monkeypatch.setattr(fair_samples, "_age", lambda *_: None)
     assert judged(Hidden).status == "met"
 
 
 def test_copies_in_other_processes_do_not_hide_a_count_of_episodes(monkeypatch):
-    monkeypatch.setattr("tailbound.rollout.players.SECONDS_IN_A_SHARE", 0)
-    monkeypatch.setattr("tailbound.rollout.players.SPARE_SECONDS", 60)
+    monkeypatch.setattr(fair_samples, "SECONDS_IN_A_SHARE", 0)
+    monkeypatch.setattr(fair_samples, "SPARE_SECONDS", 60)
     assert judged(Harder, workers=2).status == "violated"
 
 

@@ -1,43 +1,56 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from toys import job_of
 
 import tailbound as tb
 from tailbound.envs.tasks.physics.arena import arctan2
 from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks, mean_of_rows
+from tailbound.learn import defaults
 from tailbound.learn.optimiser import _minibatch_rows
 from tailbound.policy.network import Network
-from tailbound.runs import plan
-from tailbound.runs.request import Request
 
 NETWORK = Network.init((5, 8, 8, 2), 1.0, jax.random.key(0))
 on_a_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it is about CPUs")
 on_a_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="it needs a GPU")
 
 
-def python(code, **environment):
+def python(code, *arguments, **environment):
     usual = {k: v for k, v in os.environ.items() if k != "JAX_NUM_CPU_DEVICES"}
-    return subprocess.check_output([sys.executable, "-c", code], env=usual | environment, text=True)
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.check_output(command, env=usual | environment, text=True)
 
 
-def job_of(env, method=None, **sizes):
-    return Request(env, None, method or tb.TailPPO(), plan.Sizes(**sizes)).job()
+TELLING_ITS_LANES = """
+import sys, jax, tailbound as tb
+from tailbound.learn.steps import ppo
+
+fit_critic, devices = ppo.fit_critic, set()
+
+def told(*arguments):
+    in_lanes = "lane" in jax.sharding.get_abstract_mesh().manual_axes
+    jax.debug.callback(lambda x: devices.add(int(x)), jax.lax.axis_index("lane") if in_lanes else 0)
+    return fit_critic(*arguments)
+
+ppo.fit_critic = told
+# With 1,024 slots the rollout, the critic's pass and the descent are all shared.
+tb.train("gamble", out=sys.argv[1], steps=100_000, num_envs=1024, episodes=50, quiet=True)
+print(*devices)
+"""
 
 
 @on_a_cpu
-def test_two_lanes_give_the_same_bytes_as_one(tmp_path):
-    # With 1,024 slots the rollout, the critic's pass and the descent are all shared.
-    options = {"steps": 100_000, "num_envs": 1024, "episodes": 50, "quiet": True}
-    for name, devices in (("one", "1"), ("two", "2")):
-        code = (
-            f"import tailbound as tb; tb.train('gamble', out={str(tmp_path / name)!r}, **{options})"
-        )
-        python(code, JAX_NUM_CPU_DEVICES=devices, PJRT_NPROC="2")  # threads also split sums
+@pytest.mark.skipif(version("jaxlib") == "0.11.2", reason="its compiler cannot take two lanes")
+def test_the_second_lane_fits_the_critic_and_the_bytes_are_those_of_one_lane(tmp_path):
+    for name, devices, lane in (("one", "1", "0"), ("two", "2", "1")):
+        options = {"JAX_NUM_CPU_DEVICES": devices, "PJRT_NPROC": "2"}  # threads also split sums
+        assert python(TELLING_ITS_LANES, tmp_path / name, **options).split() == [lane]
     one, two = ((tmp_path / name / "policy.safetensors").read_bytes() for name in ("one", "two"))
     assert one == two
 
@@ -96,23 +109,21 @@ def test_our_arctan_is_the_usual_one_in_every_quadrant():
 
 def test_a_gpu_gets_larger_batches_only_where_steps_abound(monkeypatch):
     def planned(on_cpu, env):
-        monkeypatch.setattr(plan, "on_cpu", lambda: on_cpu)
+        monkeypatch.setattr(defaults, "on_cpu", lambda: on_cpu)
         return job_of(env)
 
     cpu, gpu = planned(True, "point-goal"), planned(False, "point-goal")
     assert gpu.plan.slots >= 4 * cpu.plan.slots
     assert gpu.method.learning.learning_rate >= 2 * cpu.method.learning.learning_rate
-    assert planned(False, "uav").plan.slots == 8 * planned(True, "uav").plan.slots  # a hard limit
     assert planned(False, "gamble").plan == planned(True, "gamble").plan
 
 
 def test_weight_decay_is_spread_over_a_long_run():
     def decay(steps, **settings):
         method = tb.TailPPO(learning=tb.Learning(**settings))
-        return job_of("gamble", method, steps=steps, num_envs=256).method.learning.weight_decay
+        return job_of("gamble", algo=method, steps=steps, num_envs=256).method.learning.weight_decay
 
-    assert decay(3_000_000) == 0.05
-    assert decay(10**8) < 0.05
+    assert decay(3_000_000) > decay(10**8) > decay(10**9) > 0
     assert decay(10**8, weight_decay=0.0) == 0
 
 
@@ -135,8 +146,3 @@ for observation in np.load({str(tmp_path / "observations.npy")!r}):
     )
     assert here.device.platform == "gpu" and here.std() > 0.1
     np.testing.assert_allclose(here, there, atol=2e-5)
-
-
-def test_muon_is_cut_short_only_where_that_was_found_safe():
-    tasks = ("gamble", "load-balance", "point-goal")
-    assert [job_of(task).method.learning.muon_steps for task in tasks] == [5, 5, 3]

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from scipy import optimize, stats
 
@@ -11,10 +12,12 @@ from tailbound.learn.constraints.multipliers import (
     PidMultiplier,
     relative_error,
 )
-from tailbound.learn.constraints.penalty import Penalty, knot_targets
+from tailbound.learn.constraints.penalty import Penalty, PenaltyState
 from tailbound.learn.constraints.window import Window
+from tailbound.learn.optimiser import Optimiser
 from tailbound.learn.quantiles import quantile_huber, sampled_returns
 from tailbound.learn.steps.ppo import clipped_loss
+from tailbound.policy.network import Network
 from tailbound.risk.grammar import parse
 from tailbound.risk.measures import risk_of
 
@@ -30,6 +33,23 @@ def test_the_clip_stops_a_gain_but_not_a_loss():
     slope = jax.grad(lambda log_ratio, advantage: clipped_loss(log_ratio, advantage, 0.2))
     assert slope(jnp.log(1.5), 1.0) == 0
     assert slope(jnp.log(1.5), -1.0) == pytest.approx(1.5)
+
+
+def test_our_optimiser_steps_as_optaxs_own_muon_does():
+    ours = theirs = Network.init((3, 8, 8, 1), 1.0, jax.random.key(0))
+    axes = Network((optax.contrib.MuonDimensionNumbers(),) * 2, None, (None,) * 3)
+    options = {"beta": 0.9, "weight_decay": 0.3, "ns_steps": 3, "consistent_rms": 0.2}
+    muon = optax.contrib.muon(0.1, muon_weight_dimension_numbers=lambda _: axes, **options)
+    muon, optimiser = optax.chain(optax.clip_by_global_norm(1.0), muon), Optimiser(0.3, 3)
+    state, their_state = optimiser.init(ours), muon.init(theirs)
+    step, their_step = jax.jit(optimiser.step), jax.jit(muon.update)
+    for seed in range(3):
+        gradients = optax.tree.random_like(jax.random.key(seed), ours)
+        ours, state = step(gradients, ours, state, 0.1)
+        updates, their_state = their_step(gradients, their_state, theirs)
+        theirs = optax.apply_updates(theirs, updates)
+    for one, other in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-5)
 
 
 def test_the_window_keeps_the_latest_whole_episodes():
@@ -63,10 +83,9 @@ def test_psi_is_the_gradient_of_its_measure(quantity):
     losses = stats.norm.ppf((np.arange(4000) + 0.5) / 4000, 20, 4)
     risk = risk_of(parse(f"{quantity} <= 0").distortion, losses)
     constraint, knots = parse(f"{quantity} <= {risk}"), jnp.array([np.quantile(losses, 0.9)])
-    knots = knot_targets(constraint, jnp.array(losses), knots, risk)[
-        : 0 if "mean" in quantity else None
-    ]
-    psi = Penalty(None, knots, 0.0, None).psi(constraint, jnp.array([losses[600], 27.0]), 0.0)
+    penalty = Penalty(None, constraint, floor=0.0, warm_up=0.0, first_multiplier=1.0)
+    knots = penalty.knot_targets(jnp.array(losses), knots, risk)[: len(penalty.slopes) - 1]
+    psi = penalty.psi(PenaltyState(None, knots, 0.0, None), jnp.array([losses[600], 27.0]), 0.0)
     moved = np.where(np.arange(4000) == 600, 27.0, losses)
     assert psi[1] - psi[0] == pytest.approx(
         4000 * (risk_of(constraint.distortion, moved) - risk), rel=0.04

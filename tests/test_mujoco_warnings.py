@@ -10,7 +10,7 @@ import os
 import gymnasium as gym
 import numpy as np
 
-XML = "<mujoco><worldbody><body><joint/><geom size='1'/></body></worldbody></mujoco>"
+XML = "<mujoco><env_infobody><body><joint/><geom size='1'/></body></env_infobody></mujoco>"
 
 
 class Robot(gym.Env):
@@ -43,14 +43,14 @@ class Robot(gym.Env):
 '''
 PLAY = """
 import os
-from tailbound.envs.host.process_vec_env import open_fleet
-from tailbound.envs.factory import resolve
-from tailbound.envs.info import examine
+from tailbound.envs.host.process_vec_env import open_vec_env
+from tailbound.envs.factory import factory_for
+from tailbound.envs.info import inspect_env
 from tailbound.risk.constraint import totals_of
 
-world = examine(resolve("robot.py:Robot", {"parent": os.getpid()}), totals_of(()), 1)
-with open_fleet(world, 6, 100, 3, print) as fleet:
-    assert fleet.processes == 3
+env_info = inspect_env(factory_for("robot.py:Robot", {"parent": os.getpid()}), totals_of(()), 1)
+with open_vec_env(env_info, 6, 100, 3, print) as vec_env:
+    assert vec_env.processes == 3
 """
 KINDS = ("QPOS", "QVEL", "QACC")
 

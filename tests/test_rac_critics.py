@@ -6,18 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from toys import job_of
 
 import tailbound as tb
-from tailbound.envs.factory import factory_for
-from tailbound.envs.info import inspect_env
 from tailbound.learn import actor_critic
 from tailbound.learn.problem import Aims
 from tailbound.policy.backward import pair
-from tailbound.risk.constraint import totals_of
-from tailbound.risk.grammar import parse_all
 from tailbound.rollout import compiled
-from tailbound.runs.job import Job
-from tailbound.runs.plan import Sizes
 
 STEPS, OUTCOMES = 4, 16
 LEVELS = np.linspace(0.1, 0.9, 9)
@@ -48,10 +43,9 @@ def exact_quantiles(uniform_steps, action=None):
 
 
 def trained(method):
-    env, constraints = chain(), parse_all("mean(cost) <= 100")
-    env_info = inspect_env(factory_for(env), totals_of(constraints))
-    sizes = Sizes(steps=600_000, num_envs=64, repeat=1, episodes=1)
-    job = Job.of(env_info, None, constraints, method, sizes, 0, False, None)
+    env = chain()
+    job = job_of(env, "mean(cost) <= 100", algo=method, steps=600_000, num_envs=64, episodes=1)
+    env_info = job.env_info
     method, problem, aims = job.method, job.problem, Aims(jnp.array([100.0]), jnp.array([False]))
 
     def uniform(state):

@@ -23,7 +23,7 @@ from tailbound.policy.memories import Budget, Nothing
 from tailbound.reports import episodes, response, study_page, totals
 from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse
-from tailbound.rollout.replay import replay
+from tailbound.rollout.backend import open_backend
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.saved import load_metrics, save_run
 from tailbound.sweeps.results import Result, save_manifest
@@ -176,7 +176,7 @@ def test_a_page_is_written_where_the_simulator_is_missing(monkeypatch):
     def missing(*_):
         raise tb.InputError("This needs mujoco.")
 
-    monkeypatch.setattr(episodes, "source_for", missing)
+    monkeypatch.setattr(episodes, "factory_like", missing)
     assert (
         "played again here. This needs mujoco." in Read(tb.report(DATA / "format-2/tail-ppo")).text
     )
@@ -235,7 +235,7 @@ def test_bins_are_few_and_hold_every_episode(values):
 def test_a_compiled_state_is_replayed_for_drawing_even_if_it_holds_a_key():
     class Walk:
         observation_space, action_space = gym.spaces.Box(-9, 9, (1,)), gym.spaces.Discrete(2)
-        horizon, draw = 5, None
+        horizon, draw = 5, print
 
         def reset(self, key):
             return key, jnp.zeros(1)
@@ -250,7 +250,8 @@ def test_a_compiled_state_is_replayed_for_drawing_even_if_it_holds_a_key():
         inspect_env(factory_for(Walk), totals_of(())),
         random_policy(Walk, Nothing(), repeat=2),
     )
-    (episode,) = replay(env_info, policy, Seeds(0, Purpose.VERDICT), [3])
+    with open_backend(env_info) as backend:
+        (episode,) = backend.replay(policy, Seeds(0, Purpose.VERDICT), [3], as_judged=False)
     assert episode.states[1].ravel().tolist() == [0, 1, 2, 3, 4, 5]
     assert episode.inputs.ravel().tolist() == [0, 2, 4]
     assert episode.so_far[-1] == 10

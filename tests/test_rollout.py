@@ -10,7 +10,6 @@ from toys import random_policy
 
 import tailbound as tb
 from tailbound.envs.factory import factory_for
-from tailbound.envs.host.process_vec_env import ProcessVecEnv
 from tailbound.envs.host.vec_env import SyncVecEnv
 from tailbound.envs.info import inspect_env
 from tailbound.learn.advantages import gae
@@ -18,9 +17,9 @@ from tailbound.policy.backward import CosineCritic
 from tailbound.policy.memories import Budget, QuantileLevel
 from tailbound.risk.grammar import parse
 from tailbound.risk.totals import RETURN, Total
-from tailbound.rollout import compiled
+from tailbound.rollout import compiled, compiled_backend
+from tailbound.rollout.backend import open_backend
 from tailbound.rollout.collector import Collector
-from tailbound.rollout.players import AgentPlayer, PolicyPlayer
 from tailbound.rollout.seeds import Purpose, Seeds, noise_seed
 
 COST = Total("cost")
@@ -28,14 +27,17 @@ LIMIT = parse("cvar(cost, 0.9) <= 8")
 SEEDS = Seeds(0, Purpose.VERDICT)
 
 
-def world_of(env, **options):
+def inspected(env, **options):
     return inspect_env(factory_for(env), (RETURN, COST), **options)
 
 
+def played(env_info, policy, episodes, **options):
+    with open_backend(env_info, **options) as backend:
+        return backend.play(policy, episodes, SEEDS)
+
+
 def one_by_one(env_info, policy, episodes):
-    return AgentPlayer(env_info, ProcessVecEnv(1, SyncVecEnv(env_info.host_config)), print).play(
-        policy, episodes, SEEDS
-    )
+    return played(env_info, policy, episodes, ours=False)
 
 
 class Drift:
@@ -65,28 +67,25 @@ class Drift:
     ],
 )
 def test_compiled_rollouts_act_as_the_policys_step_does(memory, repeat):
-    env_info, policy = world_of(Drift()), random_policy(Drift(), memory, repeat).cooled(0)
-    together = compiled.Player(Drift(), env_info, slots=2).play(policy, 3, SEEDS)
+    env_info, policy = inspected(Drift()), random_policy(Drift(), memory, repeat).cooled(0)
+    together = played(env_info, policy, 3)
     np.testing.assert_allclose(together.totals, one_by_one(env_info, policy, 3).totals, atol=1e-3)
 
 
 @pytest.mark.parametrize(("slots", "repeat"), [(1, 1), (7, 1), (7, 3)])
 def test_host_rollouts_act_as_the_policys_step_does_with_any_number_of_slots(slots, repeat):
-    env_info, policy = world_of(Gamble), random_policy(Gamble(), Budget((LIMIT,), 20), repeat)
-    together = PolicyPlayer(
-        env_info, ProcessVecEnv(slots, SyncVecEnv(env_info.host_config)), print
-    ).play(policy, 20, SEEDS)
+    env_info, policy = inspected(Gamble), random_policy(Gamble(), Budget((LIMIT,), 20), repeat)
+    together = played(env_info, policy, 20, slots=slots)
     np.testing.assert_array_equal(together.totals, one_by_one(env_info, policy, 20).totals)
     assert len(np.unique(together.totals, axis=0)) > 10
 
 
-def test_compiled_episodes_do_not_depend_on_the_number_of_slots():
-    env_info = world_of("gamble")
-    env, policy = (
-        env_info.factory.compiled,
-        random_policy(env_info.factory.compiled, Budget((LIMIT,), 20)),
-    )
-    few, many = (compiled.Player(env, env_info, slots).play(policy, 50, SEEDS) for slots in (8, 64))
+def test_compiled_episodes_do_not_depend_on_the_number_of_slots(monkeypatch):
+    env_info = inspected("gamble")
+    policy = random_policy(env_info.factory.compiled, Budget((LIMIT,), 20))
+    many = played(env_info, policy, 50)
+    monkeypatch.setattr(compiled_backend, "JUDGING_SLOTS", 8)
+    few = played(env_info, policy, 50)
     np.testing.assert_array_equal(few.totals, many.totals)
 
 
@@ -102,14 +101,14 @@ class RandomStart(Drift):
 
 @pytest.mark.parametrize("kind", ["compiled", "host"])
 def test_segments_hold_whole_episodes_that_all_start_differently(kind):
-    env, env_info = RandomStart(), world_of(RandomStart())
+    env, env_info = RandomStart(), inspected(RandomStart())
     policy, key = random_policy(env, Budget((LIMIT,), 3)), jax.random.key(0)
     if kind == "compiled":
         _, segment, _ = compiled.collect(
             env, env_info, policy, compiled.start(env, env_info, policy, 6, key), 20, key
         )
     else:
-        vec_env = ProcessVecEnv(6, SyncVecEnv(env_info.host_config))
+        vec_env = SyncVecEnv(env_info.host_config, 6)
         segment, _ = Collector(env_info, policy, vec_env, SEEDS.resets()).collect(policy, 20)
     returns, costs = np.asarray(segment.after)[np.asarray(segment.whole)].T
     assert set(returns) == {3}
@@ -141,11 +140,9 @@ class Untidy(gym.Env):
 
 @pytest.mark.parametrize("ending", ["terminated", "truncated", "horizon"])
 def test_a_segment_holds_copies_and_its_value_targets_stop_at_every_end(ending):
-    env_info = world_of(lambda: Untidy(ending), horizon=3 if ending == "horizon" else None)
+    env_info = inspected(lambda: Untidy(ending), horizon=3 if ending == "horizon" else None)
     policy = random_policy(Untidy(ending), Budget((LIMIT,), 3))
-    collector = Collector(
-        env_info, policy, ProcessVecEnv(1, SyncVecEnv(env_info.host_config)), SEEDS.resets()
-    )
+    collector = Collector(env_info, policy, SyncVecEnv(env_info.host_config, 1), SEEDS.resets())
     collector.collect(policy, 2)  # the first episode, which is cut short
     segment, _ = collector.collect(policy, 4)
     assert segment.inputs[:, 0, 0].tolist() == [0, 1, 2, 0, 1]

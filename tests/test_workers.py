@@ -76,7 +76,7 @@ def test_a_setting_that_a_worker_would_miss_keeps_it_in_one_process(capsys, monk
 
 
 def test_so_does_a_setting_that_no_trial_shows(capsys, monkeypatch):
-    monkeypatch.setattr("tailbound.envs.host.fleet.processes_for", lambda *_: 2)
+    monkeypatch.setattr("tailbound.envs.host.process_vec_env.processes_for", lambda *_: 2)
     costs(Dice, None)
     assert "in 2 processes" in capsys.readouterr().err
     monkeypatch.setattr(Dice, "rare_fine", 100)

@@ -12,6 +12,9 @@ import tailbound as tb
 from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
 from tailbound.policy.policy import Policy
+from tailbound.runs.envs import inspect_envs
+from tailbound.runs.job import resolve
+from tailbound.runs.spec import RunSpec
 
 QUICK = {"steps": 4096, "episodes": 200, "quiet": True}
 
@@ -111,6 +114,11 @@ class Ledge:
 
     def sample_unsafe(self, key, like):
         return jax.random.uniform(key, (1,), minval=1, maxval=3)
+
+
+def job_of(env, constraint=None, **arguments):
+    spec = RunSpec(env, constraint, **arguments)
+    return resolve(spec, inspect_envs(spec))
 
 
 def stop_after(steps):

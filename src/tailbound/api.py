@@ -8,7 +8,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tailbound import algos
 from tailbound.algos import (
     CPPO,
     GSBF,
@@ -39,8 +38,9 @@ from tailbound.exact.tables import require_tables
 from tailbound.hardware.lanes import ask_for_lanes
 from tailbound.hardware.precision import single_precision
 from tailbound.judge import tasks
-from tailbound.judge.evaluate import open_player, verdict_on
+from tailbound.judge.evaluate import open_judge, verdict_on
 from tailbound.judge.verdict import Verdict
+from tailbound.learn import defaults
 from tailbound.learn.constraints.shortfall import Adaptation
 from tailbound.learn.rac.cost_critics import Critics
 from tailbound.learn.settings import Learning
@@ -54,12 +54,11 @@ from tailbound.robustness import stress as stressing
 from tailbound.robustness.stress import Stress
 from tailbound.robustness.value_range import value_range
 from tailbound.rollout.seeds import Purpose, Seeds
-from tailbound.runs.board import require_tensorboard
-from tailbound.runs.loop import Callback
-from tailbound.runs.plan import STEPS_ONE_AT_A_TIME, Sizes, default_episodes, default_steps
+from tailbound.runs.envs import inspect_envs, read_task
+from tailbound.runs.job import resolve
 from tailbound.runs.progress import announce, in_words
-from tailbound.runs.request import Constraints, Request, posed, task_constraints
 from tailbound.runs.saved import Run, load_run, our_policy
+from tailbound.runs.spec import Callback, Constraints, RunSpec
 from tailbound.runs.training import train_job
 from tailbound.sizes import RUNS, require_sizes
 from tailbound.sweeps import sweep as sweeping
@@ -113,7 +112,7 @@ def train(
         eval_env_kwargs: Arguments of its constructor. Given alone, they go to `env` again.
         init: A run, its folder (finished or not) or its policy, to start from.
         horizon: End every episode after this many steps.
-        num_envs: Environments stepped side by side.
+        num_envs: Environments stepped side by side: the slots of a vector env.
         workers: Processes that step a Gymnasium environment, this one included. By default as
             many as its speed is worth. The number never changes the result.
         repeat: Hold each action for this many steps.
@@ -125,36 +124,10 @@ def train(
         tensorboard: Also write the metrics for TensorBoard, in the run's folder.
         quiet: Print no progress.
     """
-    require_sizes(workers=workers)
+    arguments = dict(locals())
     ask_for_lanes()
-    if not (callback is None or callable(callback)):
-        raise InputError(f"callback must be a function of a row of metrics, not {callback!r}.")
-    if tensorboard:
-        require_tensorboard()
-        if out is None:
-            raise InputError("tensorboard=True writes in the run's folder. Give one: out=...")
-    request = Request(
-        env,
-        constraint,
-        algos.resolve(algo),
-        Sizes(steps, horizon, num_envs, repeat, episodes),
-        seed,
-        env_kwargs=env_kwargs,
-        eval_env=eval_env,
-        eval_env_kwargs=eval_env_kwargs,
-        init=init,
-        action_bounds=action_bounds,
-        deterministic=deterministic,
-    )
-    return train_job(
-        request.job(),
-        _path(out),
-        resume=resume,
-        workers=workers,
-        callback=callback,
-        tensorboard=tensorboard,
-        quiet=quiet,
-    )
+    spec = RunSpec(**arguments)
+    return train_job(resolve(spec, inspect_envs(spec)))
 
 
 @single_precision()
@@ -177,7 +150,7 @@ def sweep(
         out: The sweep's folder. It gets a folder for each run, and `results.csv`.
         on: This machine's cores, Ray, or Slurm.
         workers: Runs at a time. By default one for each core, or as many as a cluster gives.
-        address: Of a Ray cluster. Without one, Ray gets a private instance on this machine.
+        address: Where a Ray cluster is. By default Ray gets a private instance on this machine.
         resume: Vouch that your own environments are unchanged since they were used in `out`.
         dry_run: Check everything and see how each run stands, but train and write nothing.
         quiet: Print no progress.
@@ -249,8 +222,8 @@ def evaluate(
         policy, env, env_kwargs, constraint, horizon, episodes, say
     )
     say(f"judging on {episodes:,} fresh episodes")
-    with open_player(env_info, episodes, workers, say, isinstance(agent, Policy)) as player:
-        return verdict_on(player, agent, tasks.origin_of(agent), constraints, episodes, seeds, say)
+    with open_judge(env_info, episodes, workers, say, isinstance(agent, Policy)) as backend:
+        return verdict_on(backend, agent, tasks.origin_of(agent), constraints, episodes, seeds)
 
 
 @single_precision()
@@ -277,8 +250,8 @@ def stress(
         perturb: "mass", "noise", "attack" (by the gradient's sign), "attack-l2" (along the
             gradient), or the name of a numeric argument of the environment's constructor.
         levels: Factors on the mass, sizes in the observation's units, or values of the argument.
-        episodes: At each level.
-        discount: Of the value function whose range is reported.
+        episodes: How many to play at each level.
+        discount: The γ of the value function whose range is reported.
         save: Keep the result in the run's folder, if there is one, where `report` finds it.
     """
     require_sizes(seed, workers=workers)
@@ -321,11 +294,14 @@ def _trial(
     task = tasks.task_named(origin, env)
     factory = tasks.factory_like(task, env, env_kwargs)
     if written is None:
-        written = parse_saved(origin.constraints) if task.env else task_constraints(factory)
+        written = (
+            parse_saved(origin.constraints) if task.env else parse_all(factory.preset.constraint)
+        )
     env_info = tasks.env_info_for(agent, task, factory, written, horizon)
     say(in_words(tasks.task_in_words(env_info, task), written))
-    steps = default_steps(env_info) if isinstance(agent, Policy) else STEPS_ONE_AT_A_TIME
-    return agent, env_info, written, int(episodes or default_episodes(env_info, written, steps))
+    steps = env_info.preset.steps or defaults.steps(env_info)
+    steps = steps if isinstance(agent, Policy) else defaults.STEPS_ONE_AT_A_TIME
+    return agent, env_info, written, int(episodes or defaults.episodes(env_info, written, steps))
 
 
 @single_precision()
@@ -346,7 +322,7 @@ def solve(
         horizon: End every episode after this many steps.
     """
     require_sizes(horizon=horizon)
-    factory, constraints = posed(env, env_kwargs, constraint)
+    factory, constraints = read_task(env, env_kwargs, constraint)
     require_linear(constraints)
     require_tables(factory)
     limited = [constraint.total for constraint in constraints]
@@ -379,7 +355,7 @@ def report(
         runs: A run, a sweep, the folder of either, or a list of those.
         out: The page. An earlier report there is replaced, and any other file is refused.
         figures: Also save each figure in this folder.
-        format: Of those figures: "png" or "pdf".
+        format: The format of those figures: "png" or "pdf".
         tensorboard: Also write the curves in this folder, for TensorBoard.
         env: Where to replay a single run's episodes. By default its own, unless that was yours.
         env_kwargs: As in `evaluate`. With `render_mode="rgb_array"`, episodes show as frames.

@@ -1,7 +1,8 @@
 """The errors that a user's input, or their simulator, can cause."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 from numbers import Integral, Real
@@ -43,3 +44,14 @@ def require_extra(package: str, extra: str) -> None:
             f"This needs {package}. Install the extra: pip install '.[{extra}]' in tailbound's "
             f"folder, or pip install {package}."
         )
+
+
+@contextmanager
+def explained(explain: Callable[[Exception], InputError]) -> Iterator[None]:
+    """Replace an exception from the user's code by `explain`'s. Our own errors pass unchanged."""
+    try:
+        yield
+    except (InputError, SimulatorError):
+        raise
+    except Exception as error:
+        raise explain(error) from error

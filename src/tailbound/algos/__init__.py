@@ -5,18 +5,15 @@ from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
 
 from tailbound.algos import own
-from tailbound.algos.cppo import CPPO
+from tailbound.algos.cppo import CPPO, PGCMDP
 from tailbound.algos.gsbf import GSBF
 from tailbound.algos.method import Method
-from tailbound.algos.pg_cmdp import PGCMDP
-from tailbound.algos.ppo import PPO
 from tailbound.algos.ppo_lag import PPOLag
 from tailbound.algos.rac import RAC
 from tailbound.algos.rac_paper import RACPaper
 from tailbound.algos.saute import Saute
 from tailbound.algos.tail_ppo import TailPPO
-from tailbound.algos.trpo import TRPO
-from tailbound.algos.vpg import VPG
+from tailbound.algos.unconstrained import PPO, TRPO, VPG
 from tailbound.algos.wcsac import WCSAC
 from tailbound.errors import InputError, did_you_mean
 from tailbound.user_file import split_name
@@ -42,21 +39,21 @@ def resolve(algo: str | Method | type[Method], also: Iterable[str] = ()) -> Meth
 
 
 def _checked(algo: Any) -> Method:
-    """From an object, or from a class with its defaults."""
+    """Take an object as it is, and a class with its defaults."""
     kind = algo if isinstance(algo, type) else type(algo)
     own.require_method(kind, kind.__name__)
     for field in fields(kind) if algo is kind else ():
         if field.default is MISSING and field.default_factory is MISSING:
             raise InputError(f"Give the setting {field.name} of {kind.__name__} a default.")
     method: Any = kind() if algo is kind else algo
-    own.require_settings(method.name, _flat(method))
+    own.require_settings(method.name, flat_settings(method))
     return method
 
 
 def configured(algo: str, settings: Mapping[str, Any]) -> Method:
-    """With settings under the names of their flags, however deep they lie."""
+    """The method with these settings, which go by their flags' names however deep they lie."""
     method = resolve(algo)
-    known = dict(_flat(method))
+    known = dict(flat_settings(method))
     for name in (name for name in settings if name not in known):
         raise InputError(
             f"{algo} has no setting {name}. Give it only to a method that has; "
@@ -66,14 +63,14 @@ def configured(algo: str, settings: Mapping[str, Any]) -> Method:
 
 
 def setting_names(also: Iterable[str] = ()) -> list[str]:
-    """Of every built-in method, and of those named."""
+    """The settings of every built-in method, and of those in `also`."""
     methods = map(resolve, [*METHODS, *also])
-    return list(dict.fromkeys(name for method in methods for name, _ in _flat(method)))
+    return list(dict.fromkeys(name for method in methods for name, _ in flat_settings(method)))
 
 
-def _flat(settings: Any) -> list[tuple[str, Any]]:
+def flat_settings(settings: Any) -> list[tuple[str, Any]]:
     pairs = ((field.name, getattr(settings, field.name)) for field in fields(settings))
-    return [pair for k, v in pairs for pair in (_flat(v) if is_dataclass(v) else [(k, v)])]
+    return [pair for k, v in pairs for pair in (flat_settings(v) if is_dataclass(v) else [(k, v)])]
 
 
 def _with(settings: Any, values: Mapping[str, Any]) -> Any:

@@ -1,30 +1,19 @@
-"""CPPO: CVaR Proximal Policy Optimization (Ying, Zhou, Su, Yan, Chen and Zhu, 2022)."""
+"""CPPO (Ying, Zhou, Su, Yan, Chen and Zhu, 2022), and PG-CMDP, the baseline that it builds on."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from jaxtyping import Array, PRNGKeyArray
-
-from tailbound.algos.method import Method, Metrics
-from tailbound.learn import actor_critic
-from tailbound.learn.constraints.shortfall import (
-    Adaptation,
-    Shortfall,
-    State,
-    on_the_return,
-    with_tail,
-)
-from tailbound.learn.problem import Aims, Problem
+from tailbound.algos.on_policy import OnPolicy
+from tailbound.learn.actor_critic import PolicyStep
+from tailbound.learn.constraints.shortfall import Adaptation, ShortfallRule, on_the_return
+from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning
-from tailbound.learn.steps import ppo
-from tailbound.policy.memories import Nothing
-from tailbound.policy.policy import Policy
+from tailbound.learn.steps import vpg
 from tailbound.risk.constraint import Constraint
-from tailbound.rollout.segment import Segment
 
 
 @dataclass(frozen=True)
-class CPPO(Method):
+class CPPO(OnPolicy):
     """PPO on D − λ/(1 − α)·(η − D)⁺, for the return D, under cvar(return, α) >= β.
 
     It follows the authors' slides, and not their released code. The policy is stationary.
@@ -40,22 +29,17 @@ class CPPO(Method):
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return on_the_return(self.name, constraints)
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        learner = actor_critic.init(with_tail(problem), self.learning, Nothing(), 1, key)
-        return State(learner, Shortfall.init(problem))
+    def constraint_rule(self, problem: Problem) -> ShortfallRule:
+        return ShortfallRule.of(problem, self.adaptation, problem.resolved["warm_up"])
 
-    def update(
-        self,
-        problem: Problem,
-        state: State,
-        segment: Segment,
-        aims: Aims,
-        progress: Array,
-        key: PRNGKeyArray,
-    ) -> tuple[State, Metrics]:
-        return state.improved(
-            ppo.improve, problem, self.adaptation, self.learning, segment, aims, progress, key
-        )
 
-    def policy(self, state: State) -> Policy:
-        return state.learner.policy
+@dataclass(frozen=True)
+class PGCMDP(CPPO):
+    """CPPO's Lagrangian, with one plain gradient step a batch (Chow and Ghavamzadeh, 2014)."""
+
+    name: ClassVar[str] = "pg-cmdp"
+    summary: ClassVar[str] = "a baseline with cppo's limit, and one plain gradient step a batch"
+    two_lanes: ClassVar[bool] = False
+
+    def policy_step(self) -> PolicyStep:
+        return vpg.step

@@ -8,15 +8,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Method, Metrics
+from tailbound.algos.method import Method
 from tailbound.errors import InputError, require
+from tailbound.learn import defaults
 from tailbound.learn.actor_critic import new_policy
 from tailbound.learn.off_policy.barrier import Barrier
-from tailbound.learn.off_policy.replay_buffer import ReplayBuffer, default_capacity
+from tailbound.learn.off_policy.replay_buffer import ReplayBuffer
 from tailbound.learn.off_policy.world_model import Model, Simulator
-from tailbound.learn.optimiser import OPTIMISER, step_down
+from tailbound.learn.optimiser import Metrics, Optimiser
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import check_warm_start, default_width, given
+from tailbound.learn.settings import check_warm_start, fill, given
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
@@ -25,8 +26,8 @@ from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import Worst
 from tailbound.rollout.segment import Segment
 
-MOST_UPDATES, MODEL_STEPS, MODEL_BATCH = 2000, 4, 256
-FLIGHTS, SAMPLES = 32, 512
+MODEL_STEPS, MODEL_BATCH = 4, 256
+ROLLOUTS, SAMPLES = 32, 512
 CERTIFIED = 1000
 WARM = 0.08
 
@@ -37,7 +38,7 @@ class GsbfState(NamedTuple):
     barrier: Network
     replay: ReplayBuffer
     optimisers: Any
-    """Of the model, the policy and the barrier."""
+    """The states for the model, the policy and the barrier."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ class GSBF(Method):
     safety_weight: float = 0.05
     """w, beside a reward that is scaled to a size of 1 an episode."""
     updates: int | None = None
-    """Gradient steps of the policy in all, each on 32 flights through the model."""
+    """Gradient steps of the policy in all, each on 32 rollouts through the model."""
     width: int | None = None
     """Units in each of the two hidden layers."""
     learning_rate: float = 0.003
-    """At the start; it falls linearly to 0."""
+    """The rate at the start; it falls linearly to 0."""
 
     def __post_init__(self) -> None:
         require("safety_weight", self.safety_weight, 0, 10**6)
@@ -76,24 +77,25 @@ class GSBF(Method):
                 "sample_unsafe and reward_of, as uav has. Add them (see docs/gsbf.md), or use "
                 "tail-ppo."
             )
-        width = self.width or default_width(problem)
-        check_warm_start(problem, (width, width), squashed=True)
-        updates = self.updates or min(math.ceil(problem.all_decisions / 100), MOST_UPDATES)
-        return replace(self, width=width, updates=updates)
+        values = {"width": problem.resolved["width"], "updates": defaults.gsbf_updates(problem)}
+        filled = fill(self, values)
+        check_warm_start(problem, (given(filled.width),) * 2, squashed=True)
+        return filled
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> GsbfState:
         keys, width = jax.random.split(key, 3), given(self.width)
         states, actions = problem.observations.size, problem.actions.size
         policy = new_policy(problem, Nothing(), (width, width), keys[0], squashed=True)
         model = Model.init(states, actions, width, keys[1])
-        wall = Network.init((states, width, width, 1), 0.1, keys[2])
+        barrier = Network.init((states, width, width, 1), 0.1, keys[2])
         row = tuple(map(jnp.zeros, (states, actions, states)))
+        capacity = min(defaults.replay_capacity(problem), problem.all_decisions // 8 + 1)
         return GsbfState(
             policy,
             Simulator(model, Normaliser.init(states), Normaliser.init(states)),
-            wall,
-            ReplayBuffer.init(row, min(default_capacity(problem), problem.all_decisions // 8 + 1)),
-            tuple(map(OPTIMISER.init, (model, policy.network, wall))),
+            barrier,
+            ReplayBuffer.init(row, capacity),
+            tuple(map(Optimiser().init, (model, policy.network, barrier))),
         )
 
     def update(
@@ -129,9 +131,9 @@ class GSBF(Method):
         @jax.jit
         def bound(state: GsbfState, policy: Policy) -> Array:
             first, second = jax.random.split(key)
-            flights = _flights(problem, state.simulator, policy, CERTIFIED, first)[0]
-            unsafe = _unsafe(problem, flights, CERTIFIED, second)
-            return Barrier(state.barrier, state.simulator.states).chance_bound(flights, unsafe)
+            rollouts = _rollouts(problem, state.simulator, policy, CERTIFIED, first)[0]
+            unsafe = _unsafe(problem, rollouts, CERTIFIED, second)
+            return Barrier(state.barrier, state.simulator.states).chance_bound(rollouts, unsafe)
 
         return (
             f"the barrier bounds the chance of an unsafe episode by {bound(state, shipped):.1%}, "
@@ -150,46 +152,48 @@ class GSBF(Method):
 
         def policy_loss(actor: Network) -> tuple[Array, Any]:
             policy = replace(state.policy, network=actor)
-            flights, rewards = _flights(problem, simulator, policy, FLIGHTS, keys[1])
+            rollouts, rewards = _rollouts(problem, simulator, policy, ROLLOUTS, keys[1])
             gain = rewards.mean() / jax.lax.stop_gradient(jnp.abs(rewards).mean() + 1e-30)
-            rises = Barrier(state.barrier, simulator.states).rises(flights)
-            return weight * rises - gain, (flights, rewards.sum(axis=0).mean(), rises)
+            rises = Barrier(state.barrier, simulator.states).rises(rollouts)
+            return weight * rises - gain, (rollouts, rewards.sum(axis=0).mean(), rises)
 
-        actor, for_actor, (flights, predicted, rises) = step_down(
-            policy_loss, state.policy.network, state.optimisers[1], rate
+        slope, (rollouts, predicted, rises) = jax.grad(policy_loss, has_aux=True)(
+            state.policy.network
         )
-        unsafe = _unsafe(problem, flights, SAMPLES, keys[2])
+        actor, for_actor = Optimiser().step(slope, state.policy.network, state.optimisers[1], rate)
+        unsafe = _unsafe(problem, rollouts, SAMPLES, keys[2])
         blur = simulator.states.deviation * jax.random.normal(keys[3], unsafe.shape) / 2
-        background = _visited(flights, SAMPLES, keys[4]) + blur
-        wall, for_wall, _ = step_down(
-            lambda wall: (Barrier(wall, simulator.states).loss(flights, unsafe, background), None),
-            state.barrier,
-            state.optimisers[2],
-            rate,
+        background = _visited(rollouts, SAMPLES, keys[4]) + blur
+        slope = jax.grad(
+            lambda barrier: Barrier(barrier, simulator.states).loss(rollouts, unsafe, background)
+        )(state.barrier)
+        barrier, for_barrier = Optimiser().step(slope, state.barrier, state.optimisers[2], rate)
+        policy, optimisers = (
+            replace(state.policy, network=actor),
+            (for_model, for_actor, for_barrier),
         )
-        policy, optimisers = replace(state.policy, network=actor), (for_model, for_actor, for_wall)
         metrics = {"model_loss": model_loss, "model_return": predicted, "barrier_rises": rises}
-        return GsbfState(policy, simulator, wall, state.replay, optimisers), metrics
+        return GsbfState(policy, simulator, barrier, state.replay, optimisers), metrics
 
 
-def _flights(
+def _rollouts(
     problem: Problem, simulator: Simulator, policy: Policy, count: int, key: PRNGKeyArray
 ) -> tuple[Array, Array]:
     """States and rewards of whole episodes in the model."""
     geometry, (first, second) = given(problem.geometry), jax.random.split(key)
     starts = jax.vmap(geometry.sample_initial)(jax.random.split(first, count))
-    states, samples = simulator.flights(policy, starts, math.ceil(problem.decisions), second)
+    states, samples = simulator.rollouts(policy, starts, math.ceil(problem.decisions), second)
     actions = policy.distribution.action(samples).reshape(*samples.shape[:2], *policy.actions.shape)
     return states, problem.repeat * jax.vmap(jax.vmap(geometry.reward_of))(states[1:], actions)
 
 
-def _visited(flights: Array, count: int, key: PRNGKeyArray) -> Array:
-    return jax.random.choice(key, flights.reshape(-1, flights.shape[-1]), (count,))
+def _visited(rollouts: Array, count: int, key: PRNGKeyArray) -> Array:
+    return jax.random.choice(key, rollouts.reshape(-1, rollouts.shape[-1]), (count,))
 
 
-def _unsafe(problem: Problem, flights: Array, count: int, key: PRNGKeyArray) -> Array:
+def _unsafe(problem: Problem, rollouts: Array, count: int, key: PRNGKeyArray) -> Array:
     """Like the visited states, or a barrier would tell the two apart by what does not matter."""
     keys = jax.random.split(key, count + 1)
     return jax.vmap(given(problem.geometry).sample_unsafe)(
-        keys[1:], _visited(flights, count, keys[0])
+        keys[1:], _visited(rollouts, count, keys[0])
     )

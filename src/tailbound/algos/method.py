@@ -6,13 +6,12 @@ from typing import Any, ClassVar, Self
 
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.learn.problem import Aims, Problem
+from tailbound.learn.optimiser import Metrics
+from tailbound.learn.problem import Aims, Problem, Schedule
 from tailbound.learn.settings import Learning
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.segment import Segment
-
-Metrics = dict[str, Array]
 
 UNKNOWN_CODE = "unknown"
 
@@ -26,10 +25,10 @@ class Method(ABC):
     name: ClassVar[str]
     summary: ClassVar[str] = ""
     two_lanes: ClassVar[bool] = False
-    """Whether to run `update` on two cores at once. It pays if most of its work is `ppo.improve`,
+    """Whether to run `update` on two cores at once. It pays if most of its work is `ppo.step`,
     which they share. They both do the rest, so a callback in it would be called twice."""
     code_digest: ClassVar[str | None]
-    """Of a user's source files, where those are known. A built-in method has none."""
+    """The digest of a user's source files, where those are known. A built-in method has none."""
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
@@ -40,6 +39,10 @@ class Method(ABC):
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         """The constraints that it will hold in place of these. The verdict judges the originals."""
         return constraints
+
+    def rollout_schedule(self, problem: Problem) -> Schedule:
+        """Other sizes than the defaults that `problem` shows, such as few steps in tiny batches."""
+        return Schedule()
 
     def filled(self, problem: Problem) -> Self:
         """The same settings, with each default worked out. Here, those of any `Learning`."""
@@ -72,8 +75,3 @@ class Method(ABC):
     ) -> tuple[str, ...]:
         """Sentences to print beside the verdict. They never change it."""
         return ()
-
-
-def multiplier_metrics(problem: Problem, multipliers: list[Array]) -> Metrics:
-    pairs = zip(problem.constraints, multipliers, strict=True)
-    return {f"multiplier of {constraint}": value for constraint, value in pairs}

@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -15,14 +14,6 @@ from tailbound.errors import InputError
 from tailbound.user_file import defined_in, require_file, see_neighbours
 
 GUIDE = "docs/own-method.md has an example."
-
-RESERVED = (
-    *("env", "envs", "algo", "algos", "constraint", "constraints", "seed", "seeds", "steps", "out"),
-    *("env_kwargs", "eval_env", "eval_env_kwargs", "init", "horizon", "num_envs", "workers"),
-    *("repeat", "episodes", "action_bounds", "deterministic", "resume", "callback", "tensorboard"),
-    *("quiet", "json", "help", "on", "block", "variants", "ray", "slurm", "name", "code_digest"),
-)
-"""The other flags of `train`, and the other keys of a sweep."""
 
 _loaded: dict[tuple[Path, str], type[Method]] = {}
 
@@ -61,11 +52,8 @@ def require_method(kind: Any, name: str) -> None:
 
 
 def require_settings(name: str, settings: Sequence[tuple[str, Any]]) -> None:
-    """Each becomes a flag and a key of a sweep, and is saved as JSON."""
-    counts = Counter([*RESERVED, *(setting for setting, _ in settings)])
+    """Each is saved as JSON."""
     for setting, value in settings:
-        if counts[setting] > 1:
-            raise InputError(f"{name} has a setting {setting}, and that name is taken. Rename it.")
         if not isinstance(value, Real | str | None):
             raise InputError(
                 f"The setting {setting} of {name} must be a number, text, a truth value, None, or "

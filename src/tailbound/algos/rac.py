@@ -7,16 +7,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Method, Metrics, multiplier_metrics
-from tailbound.learn import actor_critic
+from tailbound.algos.method import Method
+from tailbound.learn import actor_critic, defaults
 from tailbound.learn.advantages import discounted_tails
-from tailbound.learn.constraints.penalty import Penalty, floor_at
+from tailbound.learn.constraints.penalty import Penalty, PenaltyState
+from tailbound.learn.constraints.rule import multiplier_metrics
+from tailbound.learn.constraints.tail import TailRule
 from tailbound.learn.constraints.window import losses_of, step_losses
+from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.quantiles import sampled_returns, stratified_levels
 from tailbound.learn.rac import cost_critics
 from tailbound.learn.rac.cost_critics import CostCritics, Critics, Examples
-from tailbound.learn.settings import Learning, given
+from tailbound.learn.settings import Learning, fill, given
 from tailbound.learn.steps import ppo
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
@@ -27,9 +30,9 @@ from tailbound.rollout.segment import Segment
 class RacState(NamedTuple):
     learner: actor_critic.Learner
     critics: CostCritics
-    penalty: Penalty
+    penalty: PenaltyState
     sums: Normaliser
-    """Of the discounted sum of ψ's increments."""
+    """It follows the discounted sum of ψ's increments."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,7 @@ class RAC(Method):
         return cost_critics.one_cost(self.name, constraints)
 
     def filled(self, problem: Problem) -> Self:
-        critics = self.critics.filled("spline", "total")
-        return replace(self, critics=critics, learning=self.learning.filled(problem))
+        return replace(super().filled(problem), critics=fill(self.critics, defaults.RAC_CRITICS))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> RacState:
         keys = jax.random.split(key, 3)
@@ -64,7 +66,7 @@ class RAC(Method):
             CostCritics.init(
                 memory, actor_critic.feature_size(problem, memory), self.learning, keys[2]
             ),
-            Penalty.init(problem, problem.constraints[0]),
+            _penalty(problem).init(),
             Normaliser.init(1),
         )
 
@@ -78,12 +80,11 @@ class RAC(Method):
         key: PRNGKeyArray,
     ) -> tuple[RacState, Metrics]:
         (constraint,), settings, keys = problem.constraints, self.learning, jax.random.split(key, 5)
-        penalty = state.penalty.updated(
-            problem, constraint, segment, aims.limits[0], aims.exact[0], progress
-        )
+        rule = _penalty(problem)
+        penalty = rule.observe(state.penalty, segment, aims.limits[0], aims.exact[0], progress)
 
         def psi(losses: Array) -> Array:
-            return penalty.psi(constraint, losses, floor_at(problem, constraint, None, progress))
+            return rule.psi(penalty, losses, rule.floor_at(progress))
 
         before, after = step_losses(problem, constraint, segment)
         tails = discounted_tails(psi(after) - psi(before), segment.ended, given(settings.discount))
@@ -123,3 +124,8 @@ class RAC(Method):
 
     def policy(self, state: RacState) -> Policy:
         return state.learner.policy
+
+
+def _penalty(problem: Problem) -> Penalty:
+    values = (problem.resolved[name] for name in ("floors", "warm_up", "first_multiplier"))
+    return TailRule.of(problem, *values).penalties[0]

@@ -7,16 +7,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.algos.method import Method, Metrics, multiplier_metrics
+from tailbound.algos.method import Method
 from tailbound.errors import require
-from tailbound.learn import actor_critic
+from tailbound.learn import actor_critic, defaults
+from tailbound.learn.constraints.rule import multiplier_metrics
 from tailbound.learn.constraints.window import step_losses
+from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.quantiles import QuantileNetwork, stratified_levels
 from tailbound.learn.rac import cost_critics
 from tailbound.learn.rac.cost_critics import CostCritics, Critics, Examples
 from tailbound.learn.rac.decomposition import state_limit
-from tailbound.learn.settings import Learning
+from tailbound.learn.settings import Learning, fill
 from tailbound.learn.steps import ppo
 from tailbound.policy.backward import BackwardCritic, pair
 from tailbound.policy.policy import Policy
@@ -61,8 +63,8 @@ class RACPaper(Method):
         return cost_critics.one_cost(self.name, constraints)
 
     def filled(self, problem: Problem) -> Self:
-        critics = self.critics.filled("nn", "bootstrap")
-        return replace(self, critics=critics, learning=self.learning.filled(problem))
+        critics = fill(self.critics, defaults.RAC_PAPER_CRITICS)
+        return replace(super().filled(problem), critics=critics)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> RacPaperState:
         keys = jax.random.split(key, 3)
@@ -166,7 +168,7 @@ def _excess(
 def _draw_actions(
     policy: Policy, segment: Segment, key: PRNGKeyArray
 ) -> Float[Array, "draws steps+1 slots sample"]:
-    outputs = policy.network(policy.normaliser(segment.inputs))
+    outputs = policy.outputs(segment.inputs)
     noise = jax.random.normal(key, (BASELINE_ACTIONS, *outputs.shape))
     return policy.distribution.sample(
         jnp.broadcast_to(outputs, noise.shape), noise, policy.temperature

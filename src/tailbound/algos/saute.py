@@ -6,12 +6,13 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Method, Metrics
+from tailbound.algos.method import Method
 from tailbound.errors import InputError, require, require_flag
 from tailbound.learn import actor_critic
 from tailbound.learn.constraints.penalty import is_earned
 from tailbound.learn.constraints.simmer import Simmer
 from tailbound.learn.constraints.window import step_losses
+from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import Learning
 from tailbound.learn.steps import ppo

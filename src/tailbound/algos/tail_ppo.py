@@ -1,37 +1,22 @@
 """tail-ppo: our default method."""
 
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
-import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
-
-from tailbound.algos.method import Method, Metrics, multiplier_metrics
+from tailbound.algos.on_policy import OnPolicy
 from tailbound.errors import require
-from tailbound.learn import actor_critic
 from tailbound.learn.constraints.multipliers import MOST, OFFSET
-from tailbound.learn.constraints.penalty import Penalty, floor_at, is_earned
-from tailbound.learn.constraints.window import step_losses
-from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import Learning
-from tailbound.learn.steps import ppo
+from tailbound.learn.constraints.tail import TailRule
+from tailbound.learn.problem import Problem
+from tailbound.learn.settings import Learning, fill, given
 from tailbound.policy.memories import Budget
-from tailbound.policy.policy import Policy
-from tailbound.risk.constraint import has_hard_limit
-from tailbound.rollout.segment import Segment
-
-
-class State(NamedTuple):
-    learner: actor_critic.Learner
-    penalties: list[Penalty]
 
 
 @dataclass(frozen=True)
-class TailPPO(Method):
+class TailPPO(OnPolicy):
     """A PPO-Lagrangian whose policy knows the time and its totals so far, C.
 
-    Its step cost, ψ(C + c) − ψ(C), is the gradient of the risk measure itself.
+    Its step cost mixes the plain cost c with ψ(C + c) − ψ(C), the gradient of the risk measure.
     """
 
     name: ClassVar[str] = "tail-ppo"
@@ -54,63 +39,14 @@ class TailPPO(Method):
         require("first_multiplier", self.first_multiplier, OFFSET, MOST)
 
     def filled(self, problem: Problem) -> Self:
-        known = self._with_settings(problem)
-        hard = has_hard_limit(problem.constraints)
-        return replace(
-            self,
-            floor=problem.preset.floor if self.floor is None and not hard else self.floor,
-            warm_up=known.warm_up,
-            first_multiplier=known.first_multiplier,
-            learning=self.learning.filled(problem),
-        )
+        values = {name: problem.resolved[name] for name in ("warm_up", "first_multiplier")}
+        if len(floors := set(problem.resolved["floors"])) == 1:
+            (values["floor"],) = floors
+        return fill(super().filled(problem), values)
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        problem = self._with_settings(problem)
-        memory = Budget(problem.constraints, problem.horizon)
-        return State(
-            actor_critic.init(problem, self.learning, memory, len(problem.constraints), key),
-            [Penalty.init(problem, constraint) for constraint in problem.constraints],
-        )
+    def constraint_rule(self, problem: Problem) -> TailRule:
+        floors = [own if self.floor is None else self.floor for own in problem.resolved["floors"]]
+        return TailRule.of(problem, floors, given(self.warm_up), given(self.first_multiplier))
 
-    def update(
-        self,
-        problem: Problem,
-        state: State,
-        segment: Segment,
-        aims: Aims,
-        progress: Array,
-        key: PRNGKeyArray,
-    ) -> tuple[State, Metrics]:
-        problem, penalties, costs, pace = self._with_settings(problem), [], [], 1.0
-        earned = list(map(is_earned, problem.constraints))
-        for i, constraint in enumerate(problem.constraints):
-            penalty = state.penalties[i].updated(
-                problem, constraint, segment, aims.limits[i], aims.exact[i], progress
-            )
-            before, after = step_losses(problem, constraint, segment)
-            penalties.append(penalty)
-            psi = partial(penalty.psi, constraint)
-            if earned[i]:
-                costs.append(segment.whole * psi(after, 0))
-            else:
-                floor = floor_at(problem, constraint, self.floor, progress)
-                costs.append(psi(after, floor) - psi(before, floor))
-            pace = jnp.minimum(pace, penalty.pace(constraint, after))
-
-        multipliers = [penalty.multiplier.value for penalty in penalties]
-        learner, estimates = actor_critic.estimate(
-            problem, self.learning, state.learner, segment, costs, earned
-        )
-        advantage = actor_critic.lagrangian(estimates, multipliers)
-        learner, metrics = ppo.improve(
-            problem, self.learning, learner, segment, estimates, advantage, progress, key, pace
-        )
-        return State(learner, penalties), metrics | multiplier_metrics(problem, multipliers)
-
-    def policy(self, state: State) -> Policy:
-        return state.learner.policy
-
-    def _with_settings(self, problem: Problem) -> Problem:
-        given = {"warm_up": self.warm_up, "first_multiplier": self.first_multiplier}
-        chosen = {name: value for name, value in given.items() if value is not None}
-        return replace(problem, preset=replace(problem.preset, **chosen))
+    def policy_memory(self, problem: Problem) -> Budget:
+        return Budget(problem.constraints, problem.horizon)

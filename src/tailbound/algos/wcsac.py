@@ -8,16 +8,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.algos.method import Method, Metrics, multiplier_metrics
+from tailbound.algos.method import Method
 from tailbound.errors import InputError, require
+from tailbound.learn import defaults
 from tailbound.learn.actor_critic import new_policy
 from tailbound.learn.advantages import discounted_tails
+from tailbound.learn.constraints.rule import multiplier_metrics
 from tailbound.learn.constraints.window import step_losses
 from tailbound.learn.off_policy import sac
 from tailbound.learn.off_policy.action_values import COST_CRITICS
-from tailbound.learn.off_policy.replay_buffer import ReplayBuffer, default_capacity
+from tailbound.learn.off_policy.replay_buffer import ReplayBuffer
+from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import check_warm_start, default_width, given
+from tailbound.learn.settings import check_warm_start, fill, given
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
@@ -28,7 +31,6 @@ from tailbound.risk.measures import CVaR, Mean, Worst
 from tailbound.rollout.segment import Segment
 from tailbound.sizes import require_memory
 
-MOST_UPDATES = 200_000
 THINNEST_TAIL = 0.01
 
 
@@ -47,7 +49,7 @@ class WcsacState(NamedTuple):
     learner: sac.SacLearner
     replay: ReplayBuffer
     sums: Normaliser
-    """Of each stream's discounted sum."""
+    """It follows the discounted sum of each stream."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,9 @@ class WCSAC(Method):
     width: int | None = None
     """Units in each of the two hidden layers."""
     learning_rate: float = 0.002
-    """At the start; it falls linearly to 0."""
+    """The rate at the start; it falls linearly to 0."""
     discount: float | None = None
-    """Per decision. By default 0.99 a step."""
+    """γ, per decision. By default 0.99 a step."""
 
     def __post_init__(self) -> None:
         if self.critic not in tuple(COST_CRITICS):
@@ -90,20 +92,19 @@ class WCSAC(Method):
         return tuple(dict.fromkeys(map(_as_cvar, constraints)))
 
     def filled(self, problem: Problem) -> Self:
-        width = self.width or default_width(problem)
+        values = {
+            "width": problem.resolved["width"],
+            "discount": problem.resolved["replay_discount"],
+            "capacity": defaults.replay_capacity(problem),
+            "updates": defaults.sac_updates(problem),
+        }
+        filled = fill(self, values)
+        width, capacity = given(filled.width), given(filled.capacity)
         check_warm_start(problem, (width, width), squashed=True)
-        capacity = self.capacity or default_capacity(problem)
         row = problem.observations.size + distribution_for(problem.actions).size + 8
         needed = 24 * (capacity + 8 * self.batch) * row
         require_memory(needed, f"A replay of {capacity:,} transitions", "Lower capacity or batch.")
-        discount = problem.preset.discount or max(0.99**problem.repeat, 0.9)
-        return replace(
-            self,
-            updates=self.updates or min(math.ceil(problem.all_decisions / 4), MOST_UPDATES),
-            capacity=capacity,
-            width=width,
-            discount=discount if self.discount is None else self.discount,
-        )
+        return filled
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> WcsacState:
         costs, width = len(problem.constraints), given(self.width)
@@ -133,14 +134,11 @@ class WCSAC(Method):
     ) -> tuple[WcsacState, Metrics]:
         rows = _transitions(problem, segment)
         tails = discounted_tails(rows.streams, segment.ended[..., None], given(self.discount))
-        policy = replace(
-            state.policy,
-            normaliser=state.policy.normaliser.updated(segment.inputs, problem.preset.recency),
-        )
+        recency = problem.resolved["recency"]
+        normaliser = state.policy.normaliser.updated(segment.inputs, recency)
+        policy = replace(state.policy, normaliser=normaliser)
         replay = state.replay.extended(rows, segment.whole | ~segment.ended)
-        state = WcsacState(
-            policy, state.learner, replay, state.sums.updated(tails, problem.preset.recency)
-        )
+        state = WcsacState(policy, state.learner, replay, state.sums.updated(tails, recency))
         distribution: Any = policy.distribution
         shares = [c.tail_share for c in problem.constraints]
         rate = self.learning_rate * (1 - progress)

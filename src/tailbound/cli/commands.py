@@ -24,6 +24,7 @@ from tailbound.cli.flags import (
 )
 from tailbound.cli.outcome import STATUSES, Outcome
 from tailbound.envs import tasks
+from tailbound.runs.spec import KINDS
 from tailbound.user_file import function_named
 
 
@@ -78,29 +79,17 @@ class TrainCommand:
     settings: Any
 
     def run(self) -> Outcome:
-        run = api.train(
-            self.env,
-            self.constraint or None,
-            algo=self.settings,
-            steps=self.steps,
-            seed=self.seed,
-            out=self.out or _new_folder(self.env),
-            env_kwargs=json_object(self.env_kwargs),
-            horizon=self.horizon,
-            eval_env=self.eval_env,
-            eval_env_kwargs=json_object(self.eval_env_kwargs, "--eval-env-kwargs"),
-            init=self.init,
-            num_envs=self.num_envs,
-            workers=self.workers,
-            repeat=self.repeat,
-            episodes=self.episodes,
-            action_bounds=bounds(self.action_bounds),
-            deterministic=self.deterministic,
-            resume=self.resume,
-            callback=function_named(self.callback),
-            tensorboard=self.tensorboard,
-            quiet=self.quiet,
-        )
+        parsed = {
+            "constraint": self.constraint or None,
+            "algo": self.settings,
+            "out": self.out or _new_folder(self.env),
+            "action_bounds": bounds(self.action_bounds),
+            "callback": function_named(self.callback),
+        }
+        given: dict[str, Any] = {name: getattr(self, name) for name in KINDS} | parsed
+        for name in (name for name, kind in KINDS.items() if kind is dict):
+            given[name] = json_object(given[name], f"--{name.replace('_', '-')}")
+        run = api.train(**given)
         data = {**run.to_json(), "out": str(run.path)}
         return Outcome(f"{run.verdict}\nsaved in {run.path}", data, STATUSES[run.verdict.status])
 
@@ -180,7 +169,7 @@ class StressCommand(EvaluateCommand):
     levels: Levels = ()
     """Factors on the mass, sizes in the observation's units, or values of the argument."""
     discount: float = 0.99
-    """Of the value function whose range is reported."""
+    """The γ of the value function whose range is reported."""
     no_save: bool = False
     """Do not keep the result in the run's folder, where a report finds it."""
 

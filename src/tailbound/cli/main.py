@@ -13,9 +13,28 @@ from pathlib import Path
 from tailbound.cli.process import FAILED, claim_streams, failing_on_exit
 from tailbound.errors import InputError, SimulatorError, did_you_mean
 from tailbound.guard import Guard
-from tailbound_command import COMMANDS, HELP
 
 BAD_INPUT, INTERRUPTED = 2, 130
+COMMANDS = {
+    "train": "train a policy under constraints, and judge it",
+    "check": "show what we see in an environment",
+    "evaluate": "judge a run or an exported file on fresh episodes",
+    "stress": "judge a run under disturbed physics or observations",
+    "solve": "find the exact optimum of a tabular task",
+    "export": "write a run's policy as an ONNX file",
+    "sweep": "train many runs from one file, here or on a cluster",
+    "report": "write one HTML page on a run, several, or a sweep",
+    "list": "show the built-in tasks and the methods",
+}
+HELP = "\n".join(
+    [
+        "usage: tailbound COMMAND [OPTIONS]\n",
+        "Reinforcement learning under limits on the bad episodes.\n",
+        *(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
+        "\nTry `tailbound train gamble`, or `tailbound COMMAND --help`.",
+        "Exit status: 0 met, 3 violated or impossible, 4 undecided, 2 bad input, 130 interrupted.",
+    ]
+)
 
 
 def main() -> None:
@@ -64,9 +83,8 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
             f"Unknown command {name!r}.{did_you_mean(name, COMMANDS)} "
             f"The commands are {', '.join(COMMANDS)}."
         )
-    from tailbound.cli.parsing import (
-        parse,
-    )  # here, so that a mistyped command does not wait for JAX
+    # These come late, so that help or a mistyped command does not wait for JAX.
+    from tailbound.cli.parsing import parse
     from tailbound.runs.cache import use_disk_cache
 
     command = parse(name, arguments)

@@ -9,30 +9,19 @@ from typing import Any
 
 import tyro
 
-from tailbound import algos
-from tailbound.cli.commands import (
-    CheckCommand,
-    EvaluateCommand,
-    ExportCommand,
-    ListCommand,
-    SolveCommand,
-    StressCommand,
-    TrainCommand,
-)
-from tailbound.cli.studies import ReportCommand, SweepCommand
+from tailbound.cli import commands, studies
+from tailbound.cli.commands import TrainCommand
+from tailbound.runs.spec import method_for
 
 FLAGS = {
-    kind.__name__.removesuffix("Command").lower(): kind
-    for kind in (
-        CheckCommand,
-        EvaluateCommand,
-        StressCommand,
-        SolveCommand,
-        ExportCommand,
-        ListCommand,
-        SweepCommand,
-        ReportCommand,
-    )
+    "check": commands.CheckCommand,
+    "evaluate": commands.EvaluateCommand,
+    "stress": commands.StressCommand,
+    "solve": commands.SolveCommand,
+    "export": commands.ExportCommand,
+    "list": commands.ListCommand,
+    "sweep": studies.SweepCommand,
+    "report": studies.ReportCommand,
 }
 
 
@@ -47,7 +36,7 @@ def _with_settings(arguments: Sequence[str]) -> type:
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--algo", nargs="?", default=TrainCommand.algo, const=TrainCommand.algo)
     with redirect_stdout(sys.stderr):  # a user's file may print, which must not spoil --json
-        method = algos.resolve(peek.parse_known_args(arguments)[0].algo)
+        method = method_for(peek.parse_known_args(arguments)[0].algo)
     fields = [("settings", type(method), method)]
     return make_dataclass(
         "TrainCommand",

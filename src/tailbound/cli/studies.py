@@ -26,13 +26,13 @@ class SweepCommand:
     workers: Count = None
     """Runs at a time. By default one for each core, or as many as a cluster gives."""
     address: Annotated[str | None, arg(metavar="HOST:PORT")] = None
-    """Of a Ray cluster. Without one, Ray gets a private instance on this machine."""
+    """The address of a Ray cluster. Without one, Ray gets a private instance on this machine."""
     resume: bool = False
     """Vouch that your own environments are unchanged since they were used in this folder."""
     dry_run: bool = False
     """Check the file and list its runs, but train and write nothing."""
     format: Literal["text", "markdown", "latex"] = "text"
-    """Of the table that is printed."""
+    """The format of the table that is printed."""
     quiet: bool = False
     """Print no progress."""
     json: bool = False
@@ -70,7 +70,7 @@ class ReportCommand:
     figures: Annotated[Path | None, arg(metavar="DIR")] = None
     """Also save each figure in this folder."""
     format: Literal["png", "pdf"] = "png"
-    """Of the saved figures."""
+    """The format of the saved figures."""
     tensorboard: Annotated[Path | None, arg(metavar="DIR")] = None
     """Also write the curves in this folder, for TensorBoard."""
     env: Annotated[str | None, arg(metavar="ENV")] = None

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.signals import look_up, names_in, never_reported, not_a_number, two_returns
 from tailbound.errors import InputError
+from tailbound.hardware.keys import as_numbers
 from tailbound.risk.totals import Total, signals_of
 
 
@@ -85,7 +85,8 @@ def require_pure(env: CompiledEnv, twin: CompiledEnv, actions: Actions) -> None:
             return env.observe(state), [x for x in jax.tree.leaves(step) if not isinstance(x, str)]
 
         traced = jax.make_jaxpr(episode)(jax.random.key(0), _any_action(actions))
-        return [re.sub(r"0x[0-9a-f]+", "", str(traced)), *map(_as_bytes, traced.consts)]
+        constants = [as_numbers(constant).tobytes() for constant in traced.consts]
+        return [re.sub(r"0x[0-9a-f]+", "", str(traced)), *constants]
 
     if program(env) != program(twin):
         raise InputError(
@@ -93,11 +94,6 @@ def require_pure(env: CompiledEnv, twin: CompiledEnv, actions: Actions) -> None:
             "verdict would be on one draw. Draw from the key of `reset` or `step`, or give the "
             "generator that it uses a fixed seed."
         )
-
-
-def _as_bytes(constant: Any) -> bytes:
-    keys = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(constant) if keys else constant).tobytes()
 
 
 def _any_action(actions: Actions) -> Array:

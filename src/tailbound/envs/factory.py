@@ -20,6 +20,7 @@ from tailbound.envs.as_gymnasium import AsGymnasium
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.host import mujoco_warnings
 from tailbound.envs.host.env import HostConfig, close
+from tailbound.envs.host.vec_env import VecEnv
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.envs.host.wrappers import make_registered, time_limit_of
 from tailbound.envs.wide import as_precise_as_asked
@@ -41,7 +42,7 @@ class EnvFactory:
     """The declared horizon, if any."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """The constructor's arguments, as JSON holds them."""
-    preset: tasks.Preset | None = None
+    preset: tasks.Preset = field(default_factory=tasks.Preset)
     own: bool = True
     """A user's own environment can change between runs under one name, and is never made
     from a name that a file gives."""
@@ -62,15 +63,17 @@ class EnvFactory:
     """It holds the `TimeLimit` that declares its horizon."""
     folder: str | None = None
     """The working folder that importing it led to."""
+    make_vector: Callable[[HostConfig, int], VecEnv] | None = None
+    """It makes that many slots at once, for a simulator that does its own batching."""
 
     @property
     def host_config(self) -> HostConfig:
-        """For a copy that is only looked at."""
+        """This is enough for an instance that is only looked at."""
         return HostConfig(self.make, folder=self.folder)
 
     @property
-    def preset_arguments(self) -> dict[str, Any]:
-        """Those that its registration, or a `partial`, gives the constructor."""
+    def registered_arguments(self) -> dict[str, Any]:
+        """The arguments that its registration, or a `partial`, gives the constructor."""
         spec = isinstance(self.constructor, EnvSpec)
         return self.constructor.kwargs if spec else getattr(self.constructor, "keywords", {})
 
@@ -78,7 +81,7 @@ class EnvFactory:
     def defaults(self) -> dict[str, Any]:
         """Each argument's value when none is given."""
         named = {p.name: p.default for p in self._parameters if p.default is not p.empty}
-        return named | self.preset_arguments
+        return named | self.registered_arguments
 
     def takes(self, argument: str) -> bool:
         if argument == "max_episode_steps" and isinstance(self.constructor, EnvSpec):
@@ -150,7 +153,7 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> EnvFactory:
         raise InputError(f"Say which class or function in the file to use, as in {name}:MyEnv.")
     if name in tasks.MUJOCO:
         require_extra("mujoco", "mujoco")
-    return replace(_from_id(name, kwargs), preset=tasks.MUJOCO.get(name))
+    return replace(_from_id(name, kwargs), preset=tasks.MUJOCO.get(name, tasks.Preset()))
 
 
 def _from_id(name: str, kwargs: dict[str, Any]) -> EnvFactory:
@@ -248,7 +251,7 @@ def _from_object(name: str, env: Any) -> EnvFactory:
 
 
 def _described(name: str, make: Callable[[], Any], env: Any) -> EnvFactory:
-    """From one of what must be single environments."""
+    """Describe what `make` gives from one instance, which must not be a vector env."""
     needed = ("reset", "step", "observation_space", "action_space")
     if isinstance(env, gymnasium.vector.VectorEnv) or not all(hasattr(env, a) for a in needed):
         raise InputError(f"{name} is not a single environment. Give one with {', '.join(needed)}.")
@@ -266,7 +269,7 @@ def _core_name(env: Any) -> str:
 
 
 def as_saved(value: Any, keys: Any = str) -> Any:
-    """For JSON, with a mark for what it cannot hold. It turns any other `keys` into text."""
+    """The value as JSON can hold it, with a mark for what it cannot. `keys` may also be keys."""
     if isinstance(value, dict) and all(isinstance(key, str | keys) for key in value):
         return {key: as_saved(part, keys) for key, part in value.items()}
     if isinstance(value, list | tuple):

@@ -1,6 +1,6 @@
 """An environment that has been looked at and found usable."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -16,10 +16,12 @@ from tailbound.envs.geometry import Geometry
 from tailbound.envs.host.copies import Copies, Kind, compare_copies, sample_of
 from tailbound.envs.host.env import HostConfig, HostEnv, only_once
 from tailbound.envs.host.generators import draws_globally
-from tailbound.envs.host.trial import Trial, random_steps, require_any_seed, same, trace, try_out
+from tailbound.envs.host.trial import random_steps, require_any_seed, same, trace, try_out
 from tailbound.envs.host.wrappers import learning_wrapper_of
 from tailbound.envs.observations import Observations
-from tailbound.errors import InputError, SimulatorError
+from tailbound.envs.tabular import Tabular
+from tailbound.envs.tasks import Preset
+from tailbound.errors import InputError, explained
 from tailbound.risk.totals import Total, signals_of
 from tailbound.sizes import LARGEST
 
@@ -33,17 +35,27 @@ class EnvInfo:
     totals: tuple[Total, ...]
     """What every episode adds up, the return first."""
     horizon: int
-    """Where episodes are cut if the world `truncates`, and otherwise an estimate."""
+    """Where episodes are cut if it `truncates`, and otherwise an estimate."""
     bounded: bool
     """False where episodes may come to last far longer than that estimate."""
     seconds_per_step: float = field(compare=False)
-    """Measured, so it must not decide which episodes are played, but only where."""
+    """It is measured, so it must not decide which episodes are played, but only where."""
     geometry: Geometry | None = field(compare=False, default=None)
     learning_wrapper: str | None = field(compare=False, default=None)
+    cheap_steps: bool = False
+    """Whether a step costs less than learning from it does."""
+    pure: bool = False
+    """Whether an episode is known to follow from its seed and actions alone."""
+    draw: Callable[[Any, Any], None] | None = field(compare=False, default=None)
+    """It pictures a trajectory's states on Matplotlib axes."""
 
     @property
     def name(self) -> str:
         return self.factory.name
+
+    @property
+    def preset(self) -> Preset:
+        return self.factory.preset
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -55,7 +67,7 @@ class EnvInfo:
 
     @cached_property
     def copies(self) -> Copies:
-        """Found only when asked for, since some simulators can be open only once at a time."""
+        """They are compared on demand, since some simulators can be open only once at a time."""
         return (
             Copies(Kind.ONLY)
             if self.factory.only
@@ -63,9 +75,7 @@ class EnvInfo:
         )
 
     def slots_to_train(self, wanted: int) -> int:
-        alone = (
-            wanted > 1 and not self.factory.compiled and not self.copies.kind.trains_side_by_side
-        )
+        alone = wanted > 1 and not self.pure and not self.copies.kind.trains_side_by_side
         return 1 if alone else wanted
 
     def require_slots(self, slots: int) -> None:
@@ -90,53 +100,45 @@ def inspect_env(
 
     `limited` are those of the totals that a constraint is on.
     """
-    host_config = _host_config(factory, horizon)._replace(
-        signals=signals_of(totals), limited=tuple(limited)
-    )
-    with closing(HostEnv(host_config)) as env:
+    config = _host_config(factory, horizon)
+    config = config._replace(signals=signals_of(totals), limited=tuple(limited))
+    with closing(HostEnv(config)) as env:
         observations, actions = env.observations, Actions.of(env.env.action_space, action_bounds)
-        core = factory.compiled or getattr(env.env, "unwrapped", env.env)
-        wrapper = learning_wrapper_of(env.env)
-        if factory.compiled:
-            check_compiled(factory.compiled, actions, host_config.signals, limited)
+        found = observations, actions, tuple(totals)
+        if compiled := factory.compiled:
+            check_compiled(compiled, actions, config.signals, limited)
             if factory.own:
                 twin: Any = factory_for(factory.given, factory.arguments).compiled
-                require_pure(factory.compiled, twin, actions)
-        elif draws_globally(lambda: (require_any_seed(env), trace(random_steps(env, actions, 0)))):
-            host_config = host_config._replace(draws_globally=True)
-    if factory.compiled:
-        trial = Trial(horizon or factory.compiled.horizon, True, 0.0)
-    else:
-        if factory.suspect is not None and not _copy_is_true(factory, host_config, actions):
-            factory = factory.borrowing(factory.suspect)
-            host_config = host_config._replace(make=factory.make)
-        trial = _tried(host_config, actions)
-    geometry = core if isinstance(core, Geometry) else None
-    return EnvInfo(
-        factory, host_config, observations, actions, tuple(totals), *trial, geometry, wrapper
-    )
+                require_pure(compiled, twin, actions)
+            # A table's own picture is of its totals, which a report draws better.
+            draw = None if isinstance(compiled, Tabular) else getattr(compiled, "draw", None)
+            known = horizon or compiled.horizon, True, 0.0, _geometry(compiled)
+            return EnvInfo(factory, config, *found, *known, cheap_steps=True, pure=True, draw=draw)
+        core, wrapper = getattr(env.env, "unwrapped", env.env), learning_wrapper_of(env.env)
+        if draws_globally(lambda: (require_any_seed(env), trace(random_steps(env, actions, 0)))):
+            config = config._replace(draws_globally=True)
+    if factory.suspect is not None and not _copy_is_true(factory, config, actions):
+        factory = factory.borrowing(factory.suspect)
+        config = config._replace(make=factory.make)
+    with closing(HostEnv(config)) as env:
+        with explained(only_once):  # the instance before this one took that seed
+            env.reset(0)
+        return EnvInfo(factory, config, *found, *try_out(env, actions), _geometry(core), wrapper)
+
+
+def _geometry(env: Any) -> Geometry | None:
+    return env if isinstance(env, Geometry) else None
 
 
 def _host_config(factory: EnvFactory, horizon: int | None) -> HostConfig:
     declared = None if horizon else _declared_horizon(factory)
-    host_config = factory.host_config._replace(
+    config = factory.host_config._replace(
         horizon=horizon or declared, ends_itself=factory.ends_itself and not horizon
     )
     longer = horizon and factory.horizon and horizon > factory.horizon
     if longer and factory.ends_itself and isinstance(factory.constructor, EnvSpec):
-        return host_config._replace(make=partial(factory.make, max_episode_steps=horizon))
-    return host_config
-
-
-def _tried(host_config: HostConfig, actions: Actions) -> Trial:
-    with closing(HostEnv(host_config)) as env:
-        try:
-            env.reset(0)
-        except (InputError, SimulatorError):
-            raise
-        except Exception as error:  # the instance before this one took that seed
-            raise only_once(error) from error
-        return try_out(env, actions)
+        return config._replace(make=partial(factory.make, max_episode_steps=horizon))
+    return config
 
 
 def _declared_horizon(factory: EnvFactory) -> int | None:
@@ -149,10 +151,10 @@ def _declared_horizon(factory: EnvFactory) -> int | None:
     return horizon
 
 
-def _copy_is_true(factory: EnvFactory, host_config: HostConfig, actions: Actions) -> bool:
-    with closing(HostEnv(host_config)) as env:
+def _copy_is_true(factory: EnvFactory, config: HostConfig, actions: Actions) -> bool:
+    with closing(HostEnv(config)) as env:
         copied = sample_of(env, actions)
-    original = sample_of(HostEnv(host_config._replace(make=lambda: factory.suspect)), actions)
+    original = sample_of(HostEnv(config._replace(make=lambda: factory.suspect)), actions)
     return same(original.trace, copied.trace) and not original.attributes.first_difference(
         copied.attributes
     )

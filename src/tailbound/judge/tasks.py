@@ -62,7 +62,7 @@ def factory_like(task: PlayedTask, env: Any, kwargs: Mapping[str, Any] | None) -
 def _inherits(factory: EnvFactory, task: PlayedTask, argument: str) -> bool:
     """An id such as Road-Hard-v0 stands for the arguments that it was registered with."""
     renamed = factory.name in UNNAMED or _short(factory.name) != _short(task.env)
-    chosen = renamed and argument in factory.preset_arguments
+    chosen = renamed and argument in factory.registered_arguments
     return _is_of(task, factory) and factory.takes(argument) and not chosen
 
 

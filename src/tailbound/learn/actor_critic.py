@@ -4,7 +4,7 @@ The reward and each cost is a *stream* with its own output of one critic, and is
 running deviation of its discounted sum. So advantages have no units, and neither has a multiplier.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.hardware.chunks import in_chunks
 from tailbound.learn.advantages import discounted_tails, gae
 from tailbound.learn.exploration import discrete_temperature, next_deviation, share_of_most
-from tailbound.learn.optimiser import OPTIMISER, descend
+from tailbound.learn.optimiser import Metrics, OptimiserState
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, check_warm_start, given
 from tailbound.policy.memories import Budget, Memory
@@ -31,10 +31,11 @@ from tailbound.rollout.segment import Segment
 class Learner(NamedTuple):
     policy: Policy
     critic: Network
-    optimiser: Any
+    actor_optimiser: OptimiserState
+    critic_optimiser: OptimiserState
     context: Normaliser
     sums: Normaliser
-    """Of each stream's discounted sum."""
+    """It follows the discounted sum of each stream."""
 
 
 class Estimates(NamedTuple):
@@ -42,6 +43,33 @@ class Estimates(NamedTuple):
     """The critic's inputs: the policy's, normalised, then the context."""
     advantages: Float[Array, "steps slots streams"]
     targets: Float[Array, "steps slots streams"]
+
+
+class Batch(NamedTuple):
+    """All that a `PolicyStep` learns from."""
+
+    problem: Problem
+    settings: Learning
+    segment: Segment
+    estimates: Estimates
+    advantage: Float[Array, "steps slots"]
+    """The Lagrangian's. A step may instead weigh those of `estimates` by `multipliers` itself."""
+    progress: Array
+    pace: Array | float = 1.0
+    """A factor for the actor's rate."""
+    multipliers: Sequence[Array] = ()
+
+    @property
+    def standardised(self) -> Float[Array, "steps slots"]:
+        return (self.advantage - self.advantage.mean()) / (self.advantage.std() + 1e-8)
+
+    @property
+    def barrier(self) -> Array:
+        return given(self.settings.barrier) * (1 - self.progress) ** 2
+
+
+PolicyStep = Callable[[Learner, Batch, PRNGKeyArray], tuple[Learner, Metrics]]
+Fitted = tuple[Network, OptimiserState, Metrics]
 
 
 def init(
@@ -55,13 +83,8 @@ def init(
     critic = Network.init(
         (feature_size(problem, memory), *settings.hidden, 1 + costs), 0.1, critic_key
     )
-    return Learner(
-        policy,
-        critic,
-        OPTIMISER.init((policy.network, critic)),
-        context,
-        Normaliser.init(1 + costs),
-    )
+    for_actor, for_critic = map(settings.optimiser.init, (policy.network, critic))
+    return Learner(policy, critic, for_actor, for_critic, context, Normaliser.init(1 + costs))
 
 
 def new_policy(
@@ -71,7 +94,7 @@ def new_policy(
     key: PRNGKeyArray,
     squashed: bool = False,
 ) -> Policy:
-    """For the problem's spaces, and with the weights of its parent if it has one."""
+    """A policy for the problem's spaces, with the weights of its parent if it has one."""
     check_warm_start(problem, hidden, squashed)
     spaces = problem.observations, problem.actions
     policy = Policy.init(*spaces, problem.repeat, memory, hidden, key, squashed)
@@ -112,70 +135,45 @@ def lagrangian(estimates: Estimates, multipliers: list[Array]) -> Float[Array, "
     return estimates.advantages @ jnp.array([1.0, *(-value for value in multipliers)])
 
 
-def standardised(advantage: Array) -> Array:
-    return (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-
-
 def value_loss(critic: Network, features: Array, targets: Array) -> Array:
     return jnp.mean((critic.for_loss(features) - targets) ** 2) / 2
 
 
-def fit_critic(
-    settings: Learning,
-    critic: Network,
-    optimiser: Any,
-    estimates: Estimates,
-    progress: Array,
-    key: PRNGKeyArray,
-) -> tuple[Network, Any, dict[str, Array]]:
-    def loss(critic: Network, batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
-        value = value_loss(critic, *batch)
+def fit_critic(learner: Learner, batch: Batch, key: PRNGKeyArray) -> Fitted:
+    def loss(critic: Network, rows: Any, _: PRNGKeyArray) -> tuple[Array, Metrics]:
+        value = value_loss(critic, *rows)
         return value, {"value_loss": value}
 
-    return descend(
-        loss,
-        critic,
-        optimiser,
-        (estimates.features, estimates.targets),
-        rate=rate(settings, progress),
-        passes=given(settings.passes),
-        minibatches=settings.minibatches,
-        key=key,
-        weight_decay=given(settings.weight_decay),
-        muon_steps=given(settings.muon_steps),
+    settings, data = batch.settings, (batch.estimates.features, batch.estimates.targets)
+    return settings.optimiser.fit(
+        loss, learner.critic, learner.critic_optimiser, data, rate(settings, batch.progress), key
     )
 
 
-def next_policy(
-    problem: Problem,
-    settings: Learning,
-    policy: Policy,
-    actor: Network,
-    segment: Segment,
-    advantage: Float[Array, "steps slots"],
-    progress: Array,
-) -> tuple[Policy, dict[str, Array]]:
-    """With the improved network, its next temperature, and the segment in its normaliser."""
+def advanced(
+    learner: Learner, batch: Batch, actor: Fitted, critic: Fitted
+) -> tuple[Learner, Metrics]:
+    """Take in both new networks, move the temperature, and add the segment to the normaliser."""
+    problem, settings, segment = batch.problem, batch.settings, batch.segment
+    policy, metrics = learner.policy, actor[2] | critic[2]
     if policy.actions.categorical:
-        temperature, metrics = discrete_temperature(problem, progress), {}
+        temperature = discrete_temperature(problem, batch.progress)
     else:
-        temperature = next_deviation(
-            problem, settings, policy.temperature, segment.log_probabilities, advantage, progress
+        logs, noise = segment.log_probabilities, policy.temperature
+        temperature = metrics["noise"] = next_deviation(
+            problem, settings, noise, logs, batch.standardised, batch.progress
         )
-        metrics = {"noise": temperature}
     normaliser = policy.normaliser.updated(segment.inputs, given(settings.recency))
-    return replace(policy, network=actor, normaliser=normaliser, temperature=temperature), metrics
+    policy = replace(policy, network=actor[0], normaliser=normaliser, temperature=temperature)
+    return Learner(policy, critic[0], actor[1], critic[1], learner.context, learner.sums), metrics
 
 
-def barrier(settings: Learning, progress: Array) -> Array:
-    return given(settings.barrier) * (1 - progress) ** 2
-
-
-def quietness(settings: Learning, policy: Policy, progress: Array) -> Array | float:
-    """A factor for the actor's rate: the same step of the mean is larger for a quieter policy."""
+def actor_rate(policy: Policy, batch: Batch, stride: float = 1.0) -> Array:
+    """The same step of the mean is larger for a quieter policy, so the rate falls with noise."""
+    usual = stride * batch.pace * rate(batch.settings, batch.progress)
     if policy.actions.categorical:
-        return 1.0
-    return share_of_most(settings, policy.temperature, progress)
+        return usual
+    return usual * share_of_most(batch.settings, policy.temperature, batch.progress)
 
 
 def rate(settings: Learning, progress: Array) -> Array:

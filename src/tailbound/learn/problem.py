@@ -1,15 +1,14 @@
 """What a method is told: the problem once, and its aims at every update."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from jaxtyping import Array, Bool, Float
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.observations import Observations
-from tailbound.envs.tasks import Preset
-from tailbound.learn.constraints.multipliers import FIRST
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import Total
@@ -33,13 +32,13 @@ class Problem:
     slots: int
     segment_length: int
     iterations: int
-    preset: Preset
-    """Settings that are known to suit the task. A user's own environment has the bare defaults."""
     cheap_steps: bool
     """Whether a step costs less than learning from it does."""
     parent: Policy | None = None
     """A trained policy to start from."""
     geometry: Geometry | None = None
+    resolved: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """What a setting is unless it was given, from `defaults.settings`. The run saves these."""
 
     @property
     def decisions(self) -> float:
@@ -47,30 +46,28 @@ class Problem:
         return self.horizon / self.repeat
 
     @property
+    def batch_size(self) -> int:
+        return self.slots * self.segment_length
+
+    @property
     def all_decisions(self) -> int:
-        """Of the whole run."""
-        return self.slots * self.segment_length * self.iterations
+        return self.batch_size * self.iterations
 
     @property
     def episodes_per_iteration(self) -> float:
-        return self.slots * self.segment_length / self.decisions
-
-    @property
-    def warm_up(self) -> float:
-        """The share of training with no penalty, without which a hard reward is never found.
-
-        A short run needs a larger share. A trained parent needs none, and would lose its caution.
-        """
-        if self.preset.warm_up is not None:
-            return self.preset.warm_up
-        return 0.0 if self.parent else 0.05 if self.cheap_steps else 0.15
-
-    @property
-    def first_multiplier(self) -> float:
-        return self.preset.first_multiplier or FIRST
+        return self.batch_size / self.decisions
 
     def column(self, constraint: Constraint) -> int:
         return self.totals.index(constraint.total)
+
+
+class Schedule(NamedTuple):
+    """The sizes that a method asks for. None leaves one to `defaults`, and the user's own win."""
+
+    steps: int | None = None
+    slots: int | None = None
+    segment_length: int | None = None
+    iterations_in_a_round: int | None = None
 
 
 class Aims(NamedTuple):

@@ -1,21 +1,17 @@
-"""The settings of the PPO update, which every PPO-based method holds."""
+"""The settings that every actor-critic method holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from tailbound.errors import InputError, require, require_flag
-from tailbound.learn.optimiser import MUON_STEPS, WEIGHT_DECAY
+from tailbound.learn import defaults
+from tailbound.learn.optimiser import Optimiser
 from tailbound.learn.problem import Problem
 from tailbound.policy.distributions import distribution_for
-from tailbound.risk.constraint import has_hard_limit
 from tailbound.sizes import require_memory
 
-PLENTIFUL_EPISODES = 40_000
-FEW_ITERATIONS = 250
-USUAL_BATCH = 2**15
-"""A larger batch, as on a GPU, means fewer steps and less noise, so the rate rises as its root."""
-DECAY_IN_A_RUN = 0.8
-"""Decay alone shrinks the weights by at most e to this power. More cost a long run its return."""
+Settings = TypeVar("Settings")
 
 
 @dataclass(frozen=True)
@@ -27,21 +23,21 @@ class Learning:
     linear_policy: bool = False
     """Give the policy no hidden layers, as RAC's paper does on tws. Critics keep theirs."""
     learning_rate: float | None = None
-    """At the start; it falls linearly to 0."""
+    """The rate at the start; it falls linearly to 0."""
     weight_decay: float | None = None
-    """Of hidden layers. By default 0.05, or less in a long run with no hard limit."""
+    """The decay of hidden layers. By default 0.05, or less in a long run with no hard limit."""
     muon_steps: int | None = None
-    """Of the orthogonalisation in each gradient step. Five learn best; three are quicker."""
+    """Newton-Schulz iterations in each gradient step. Five learn best; three are quicker."""
     passes: int | None = None
-    """Passes through each batch."""
+    """Epochs: passes through each batch."""
     minibatches: int = 8
-    """Gradient steps in each pass."""
+    """Gradient steps in each epoch."""
     clip: float = 0.2
     """How far PPO lets a probability ratio move from 1."""
     discount: float | None = None
-    """Per decision. It shapes learning only: constraints are on undiscounted totals."""
+    """γ, per decision. It shapes learning only: constraints are on undiscounted totals."""
     trace: float | None = None
-    """The λ of generalised advantage estimation."""
+    """GAE's λ, the trace of generalised advantage estimation."""
     barrier: float | None = None
     """Discrete actions: the starting weight of the log barrier that keeps them all in play."""
     first_noise: float | None = None
@@ -74,35 +70,20 @@ class Learning:
     def policy_hidden(self) -> tuple[int, ...]:
         return () if self.linear_policy else self.hidden
 
-    def filled(self, problem: Problem) -> "Learning":
-        """Scarce episodes are each used several times. Plentiful ones are used once, because
-        further passes only add jitter to the policy, and jitter fattens its tail.
+    @property
+    def optimiser(self) -> Optimiser:
+        return Optimiser(**{field.name: getattr(self, field.name) for field in fields(Optimiser)})
 
-        A short run works each batch harder, and keeps trying poor actions for longer, because it
-        has few other chances to learn which of them are dangerous.
-        """
-        cheap = problem.cheap_steps
-        episodes = problem.episodes_per_iteration * problem.iterations
-        plentiful = problem.bounded and episodes >= PLENTIFUL_EPISODES
-        short = not (cheap or plentiful) and problem.iterations <= FEW_ITERATIONS
-        reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
-        rate = problem.preset.learning_rate or (0.004 if plentiful else 0.002)
-        batch = problem.slots * problem.segment_length
-        defaults = {
-            "width": default_width(problem),
-            "learning_rate": rate * min(max(batch / USUAL_BATCH, 1), 8) ** 0.5,
-            "passes": 1 if plentiful else 10 if short else 4,
-            "muon_steps": self._muon_steps_for(problem),
-            "barrier": 0.03 if short else 0.01,
-            "discount": problem.preset.discount or min(max(1 - reach, 0.96), 0.99),
-            "trace": problem.preset.trace or 0.92,
-            "recency": problem.preset.recency,
-            "first_noise": 1.2 if cheap else 0.6,
-            "last_noise": 0.4 if cheap else 0.15,
-        }
-        filled = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
-        if filled.weight_decay is None:
-            filled = replace(filled, weight_decay=filled._decay_for(problem))
+    def filled(self, problem: Problem) -> "Learning":
+        filled = fill(self, problem.resolved)
+        steps, rate = given(filled.passes) * self.minibatches, given(filled.learning_rate)
+        filled = fill(
+            filled,
+            {
+                "muon_steps": defaults.muon_steps(problem, given(filled.width), self.minibatches),
+                "weight_decay": defaults.weight_decay(problem, steps, rate),
+            },
+        )
         check_warm_start(problem, filled.policy_hidden, squashed=False)
         require_memory(
             _bytes_to_learn(problem, given(filled.width)),
@@ -111,26 +92,15 @@ class Learning:
         )
         return filled
 
-    def _muon_steps_for(self, problem: Problem) -> int:
-        """Three learn as well with continuous actions. With discrete ones they can lose return, so
-        they are used only where five would cost as much as the gradient itself."""
-        wide = (self.width or default_width(problem)) > 32
-        small = problem.slots * problem.segment_length < 1024 * self.minibatches
-        return 3 if wide and (small or not problem.actions.categorical) else MUON_STEPS
 
-    def _decay_for(self, problem: Problem) -> float:
-        if has_hard_limit(problem.constraints):
-            return WEIGHT_DECAY  # with less, a policy learns to cut it finer, and slips more often
-        steps = problem.iterations * given(self.passes) * self.minibatches
-        return min(WEIGHT_DECAY, DECAY_IN_A_RUN / (steps * given(self.learning_rate) / 2))
-
-
-def default_width(problem: Problem) -> int:
-    return next(iter(problem.parent.network.widths if problem.parent else []), problem.preset.width)
+def fill(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """Give each setting that is None the value of its name, where there is one."""
+    unset = [name for name in values if getattr(settings, name, False) is None]
+    return replace(settings, **{name: values[name] for name in unset})  # pyright: ignore[reportArgumentType]
 
 
 def check_warm_start(problem: Problem, hidden: tuple[int, ...], squashed: bool) -> None:
-    """That a policy of this shape can start from the parent's, if there is one."""
+    """Refuse a policy of a shape that cannot start from the parent's."""
     if (parent := problem.parent) is None:
         return
     if not problem.actions.categorical and parent.squashed != squashed:
@@ -148,7 +118,7 @@ def check_warm_start(problem: Problem, hidden: tuple[int, ...], squashed: bool) 
 def _bytes_to_learn(problem: Problem, width: int) -> int:
     """Roughly: the copies of a batch and of the networks that are alive during an update."""
     inputs, outputs = problem.observations.size, distribution_for(problem.actions).size
-    batch = problem.slots * problem.segment_length * (6 * inputs + 4 * outputs + 4 * width)
+    batch = problem.batch_size * (6 * inputs + 4 * outputs + 4 * width)
     return 4 * (batch + 16 * width * (inputs + width + outputs))
 
 

@@ -107,14 +107,17 @@ class Policy(eqx.Module):
     def inputs(self, carry: Carry, observation: Array) -> Array:
         return jnp.concatenate([observation, self.memory.recall(*carry)])
 
+    def outputs(self, inputs: Array) -> Array:
+        """The parameters of the action's distribution. Leading axes of `inputs` are a batch."""
+        return self.network(self.normaliser(inputs))
+
     @jax.default_matmul_precision("float32")  # a GPU's default would act unlike the exported file
     def decide(self, carry: Carry, observation: Array, noise: Array) -> tuple[Decision, Carry]:
         inputs = self.inputs(carry, observation)
-        normalised = self.normaliser(inputs)
-        distribution, outputs = self.distribution, self.network(normalised)
+        distribution, outputs = self.distribution, self.outputs(inputs)
         sample = distribution.sample(outputs, noise, self.temperature)
         log_probability = distribution.log_probability(outputs, sample, self.temperature)
-        note = self.memory.note(normalised[: self.observations.size], sample)
+        note = self.memory.note(self.normaliser(inputs)[: self.observations.size], sample)
         decision = Decision(inputs, sample, log_probability, distribution.action(sample))
         return decision, carry._replace(note=note)
 

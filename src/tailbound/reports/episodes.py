@@ -8,26 +8,25 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tailbound.envs.info import EnvInfo
-from tailbound.envs.tabular import Tabular
 from tailbound.judge.tasks import env_info_for, factory_like, task_in_words
 from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse_saved
-from tailbound.rollout.compiled import JUDGING_SLOTS
-from tailbound.rollout.replay import Trajectory, replay
+from tailbound.rollout.backend import open_backend
 from tailbound.rollout.seeds import Purpose, Seeds
+from tailbound.rollout.trajectory import Trajectory
 from tailbound.runs.saved import Run
 from tailbound.text import figure
 
 REPLAYS, COMPILED_STEPS, HOST_STEPS = 48, 200_000, 2_000
-"""Of further episodes, which show the situations that the policy meets."""
+"""These limit the further episodes, which show the situations that the policy meets."""
 
 
 class Replayed(NamedTuple):
     charts: list[Chart]
     inputs: np.ndarray
-    """The policy's, in all the episodes."""
+    """The policy's inputs in all the episodes."""
     task: str
 
 
@@ -39,12 +38,11 @@ def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replay
     )
     unmet = {check.constraint for check in run.verdict.checks if check.status != "met"}
     typical, worst = choose(totals, sorted(constraints, key=lambda c: str(c) not in unmet))
-    affordable = (COMPILED_STEPS if env_info.factory.compiled else HOST_STEPS) // env_info.horizon
+    affordable = (COMPILED_STEPS if env_info.cheap_steps else HOST_STEPS) // env_info.horizon
     indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, affordable))]))
     seeds = Seeds(run.config["seed"], Purpose.VERDICT)
-    replays = replay(
-        env_info, run.policy, seeds, indices, JUDGING_SLOTS, run.policy.origin.scrambled_seeds
-    )
+    with open_backend(env_info) as backend:
+        replays = backend.replay(run.policy, seeds, indices, as_judged=True)
     charts = []
     for title, index in (("A typical episode", typical), ("The worst episode", worst)):
         episode = replays[indices.index(index)]
@@ -79,10 +77,10 @@ def _in_words(totals: Mapping[str, float]) -> str:
 def _drawn(env_info: EnvInfo, episode: Trajectory, constraints: Sequence[Constraint]) -> Figure:
     if episode.frames:
         return _film(episode)
-    if episode.states is None or isinstance(env_info.factory.compiled, Tabular):
+    if env_info.draw is None:
         return _totals_so_far(env_info, episode, constraints)
-    drawing, env = new_figure(3.6), env_info.factory.compiled
-    env.draw(drawing.subplots(), episode.states)  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]
+    drawing = new_figure(3.6)
+    env_info.draw(drawing.subplots(), episode.states)
     return drawing
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from tailbound.errors import InputError
 from tailbound.reports.page import MARK, Page
-from tailbound.runs.board import Board, require_tensorboard
+from tailbound.runs.board import TensorBoardLog, require_tensorboard
 from tailbound.runs.files import write_atomically
 from tailbound.runs.saved import CONFIG, Run, load_metrics
 from tailbound.sweeps.results import MANIFEST, Result, load_manifest
@@ -133,4 +133,4 @@ def _write_boards(results: Sequence[Result], folder: Path) -> None:
     common = os.path.commonpath([path.parent for path in paths])
     for path in paths:
         if rows := load_metrics(path):
-            Board(folder / path.relative_to(common), rows).close()
+            TensorBoardLog(folder / path.relative_to(common), rows).close()

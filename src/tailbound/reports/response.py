@@ -47,7 +47,7 @@ def response(policy: Policy, batches: Iterable[Inputs]) -> Float[np.ndarray, "ba
 
     @jax.jit
     def mean_sample(inputs: Array) -> Array:
-        outputs = policy.network(policy.normaliser(inputs))
+        outputs = policy.outputs(inputs)
         noise = jax.random.normal(jax.random.key(0), (len(inputs), policy.distribution.size))
         return policy.distribution.sample(outputs, noise, policy.temperature).clip(-1, 1).mean(0)
 

@@ -13,6 +13,7 @@ from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.risk.grammar import parse, parse_saved
 from tailbound.runs.config import flattened
 from tailbound.runs.saved import CONFIG, Run, load_config, load_metrics, load_run
+from tailbound.runs.spec import SAVED
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import Result
 from tailbound.sweeps.summary import rows_of
@@ -115,7 +116,7 @@ def _episodes(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> tuple
 
 
 def _settings(config: Mapping[str, Any]) -> Section:
-    names = ("env", "env_kwargs", "eval_env", "eval_env_kwargs", "algo", "init", "horizon", "steps")
+    names = ("env", "algo", *SAVED, "horizon", "steps")
     shown = {name: config[name] for name in names if config.get(name)}
     shown |= flattened({name: config[name] for name in ("settings", "plan", "versions")})
     rows = [(name, as_text(value)) for name, value in shown.items() if value is not None]

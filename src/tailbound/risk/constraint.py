@@ -171,5 +171,9 @@ def complement(share: float) -> float:
     return float(1 - Decimal(repr(share)))
 
 
+def is_hard(constraint: Constraint) -> bool:
+    return isinstance(constraint.measure, Worst)
+
+
 def has_hard_limit(constraints: Iterable[Constraint]) -> bool:
-    return any(isinstance(constraint.measure, Worst) for constraint in constraints)
+    return any(map(is_hard, constraints))

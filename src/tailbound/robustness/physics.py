@@ -13,8 +13,8 @@ from tailbound.envs.host.env import HostEnv
 
 
 def has_bodies(factory: EnvFactory) -> bool:
-    """That keep a new mass: if `reset` undid it, any policy would look robust."""
-    if factory.compiled or factory.only:  # the user's only object is not ours to change
+    """Whether its bodies keep a new mass. If `reset` undid it, any policy would look robust."""
+    if factory.only:  # the user's only object is not ours to change
         return False
     with closing(HostEnv(factory.host_config)) as host:
         if not type(model := _model(host.env)).__module__.startswith("mujoco."):

@@ -56,7 +56,7 @@ class PerturbedPolicy(eqx.Module):
 
 def conviction(policy: Policy, carry: Carry, observation: Array) -> Array:
     """‖μ‖²/2 for a mean action μ; for discrete actions, the lead of the best over the second."""
-    outputs = policy.network(policy.normaliser(policy.inputs(carry, observation)))
+    outputs = policy.outputs(policy.inputs(carry, observation))
     if not policy.actions.categorical:
         mean = outputs[: policy.actions.size]
         return jnp.sum(mean**2) / 2  # its gradient points as that of ‖μ‖, and exists at 0

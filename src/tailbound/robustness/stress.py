@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from tailbound.judge.evaluate import open_player, verdict_on
+from tailbound.judge.evaluate import open_judge, verdict_on
 from tailbound.judge.tasks import origin_of
 from tailbound.judge.verdict import Verdict, worst_status
 from tailbound.policy.policy import Policy
@@ -106,10 +106,10 @@ def judged(
     origin, ours = origin_of(agent), isinstance(agent, Policy)
     for _, alike in groupby(cases, lambda case: id(case.env_info)):
         together = list(alike)
-        with open_player(together[0].env_info, episodes, workers, say, ours) as player:
+        with open_judge(together[0].env_info, episodes, workers, say, ours) as backend:
             for case in together:
                 verdict = verdict_on(
-                    player, case.agent, origin, constraints, episodes, seeds, say, case.disturbed
+                    backend, case.agent, origin, constraints, episodes, seeds, case.disturbed
                 )
                 outcome = f"{verdict.status}, return {figure(verdict.mean_return)}"
                 say(f"at {number(case.level)}: {outcome}")

@@ -13,23 +13,26 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.envs.info import EnvInfo
 from tailbound.learn.actor_critic import value_loss
-from tailbound.learn.optimiser import OPTIMISER, descend
+from tailbound.learn.optimiser import Optimiser
 from tailbound.policy.network import Network
 from tailbound.policy.policy import Policy
-from tailbound.rollout.replay import Trajectory, replay
+from tailbound.rollout.backend import open_backend
 from tailbound.rollout.seeds import Seeds
+from tailbound.rollout.trajectory import Trajectory
 
 COMPILED_STEPS, HOST_STEPS, FEWEST_EPISODES = 200_000, 20_000, 8
-ROUNDS, ROWS, MINIBATCHES, RATE = 40, 4096, 16, 0.01
+ROUNDS, ROWS, RATE = 40, 4096, 0.01
+OPTIMISER = Optimiser(minibatches=16)
 
 
 def value_range(
     policy: Policy, env_info: EnvInfo, discount: float, most: int, seeds: Seeds
 ) -> float:
     """Each half of the episodes is valued by a fit to the other, so luck is not taken for value."""
-    steps = COMPILED_STEPS if env_info.factory.compiled else HOST_STEPS
+    steps = COMPILED_STEPS if env_info.cheap_steps else HOST_STEPS
     count = max(FEWEST_EPISODES, min(steps // env_info.horizon, most))
-    episodes = replay(env_info, policy, seeds, range(count))
+    with open_backend(env_info) as backend:
+        episodes = backend.replay(policy, seeds, range(count), as_judged=False)
     halves = [_examples(policy, env_info, episodes[half::2], discount) for half in (0, 1)]
     keys = jax.random.split(seeds.key())
     values = [_fitted(*halves[i], halves[1 - i][0], keys[i]) for i in (0, 1)]
@@ -79,5 +82,4 @@ def _round(network: Network, state: Any, data: Any, rate: float, key: PRNGKeyArr
     def loss(network: Network, batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
         return value_loss(network, *batch), {}
 
-    options = {"rate": rate, "passes": 1, "minibatches": MINIBATCHES, "key": key}
-    return descend(loss, network, state, data, **options)[:2]
+    return OPTIMISER.fit(loss, network, state, data, rate, key)[:2]

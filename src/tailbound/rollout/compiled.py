@@ -12,16 +12,12 @@ from tailbound.envs.compiled import CompiledEnv, signal_vector
 from tailbound.envs.info import EnvInfo
 from tailbound.hardware.devices import loop_unroll, on_cpu
 from tailbound.hardware.lanes import halves
-from tailbound.hardware.program import Program
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import RunningTotals, record, zero_totals
-from tailbound.rollout.faults import first_fault, require_no_fault
-from tailbound.rollout.seeds import Seeds
-from tailbound.rollout.segment import Episodes, EpisodeStats, Segment, staggered_cuts
+from tailbound.rollout.faults import first_fault
+from tailbound.rollout.segment import EpisodeStats, Segment, staggered_cuts
 
 FEWEST_SLOTS_TO_HALVE = 256
-JUDGING_SLOTS = 1024
-JUDGING_DECISIONS = 50
 
 
 class Slot(NamedTuple):
@@ -59,7 +55,7 @@ def start(
     env: CompiledEnv, env_info: EnvInfo, policy: Policy, slots: int, key: PRNGKeyArray
 ) -> Slots:
     states = jax.vmap(env.reset)(jax.random.split(key, slots))
-    running = jax.vmap(partial(_open, env_info, policy))(states)
+    running = jax.vmap(partial(new_slot, env_info, policy))(states)
     cuts = jnp.asarray(staggered_cuts(slots, env_info.horizon))
     return Slots(running._replace(deadline=cuts), states, jnp.zeros(slots, bool))
 
@@ -140,88 +136,17 @@ def _roll(
     return slots, segment._replace(inputs=inputs, before=before), signals
 
 
-class Player:
-    """Plays whole episodes. Each has its own key, so the batch size changes nothing."""
-
-    def __init__(self, env: CompiledEnv, env_info: EnvInfo, slots: int = JUDGING_SLOTS) -> None:
-        self.env_info, self.slots = env_info, slots
-
-        def go_on(policy: Policy, slot: Slot, key: PRNGKeyArray) -> tuple[Any, Any]:
-            def decision(slot: Slot, draws: Draws) -> tuple[Slot, Any]:
-                moved, decided, signals, _ = advance(env, env_info, policy, slot, draws)
-                finite = slot.ended | jnp.isfinite(decided.inputs).all()
-                return moved, (slot.so_far.steps, finite, signals)
-
-            draws, key = next_draws(env_info, policy, key)
-            slot, seen = jax.lax.scan(decision, slot, draws)
-            return (slot, key), seen
-
-        def all_go_on(policy: Policy, slot: Slot, keys: PRNGKeyArray) -> tuple[Any, Array, Array]:
-            moved, seen = jax.vmap(go_on, in_axes=(None, 0, 0))(policy, slot, keys)
-            fault = first_fault(*(part.swapaxes(0, 1) for part in seen))
-            return moved, seen[2].reshape(slots, -1, len(env_info.signals)), fault
-
-        self._begin = Program(jax.vmap(partial(begin, env, env_info), in_axes=(None, None, 0)))
-        self._go_on = Program(all_go_on)
-
-    def prepare(self, policy: Policy) -> None:
-        """Start compiling, so that this can take place beside training."""
-        arguments = policy, jax.eval_shape(jax.random.key, 0), np.arange(self.slots)
-        self._begin.prepare(*arguments)
-        self._go_on.prepare(policy, *self._begin.shapes(*arguments))
-
-    def play(self, policy: Policy, episodes: int, seeds: Seeds) -> Episodes:
-        env_info, key = self.env_info, seeds.key()
-        lowest, highest, totals = (
-            np.zeros(len(env_info.signals)),
-            np.zeros(len(env_info.signals)),
-            [],
-        )
-        for first in range(0, episodes, self.slots):
-            used = min(self.slots, episodes - first)
-            slot, keys = self._begin(policy, key, np.arange(first, first + self.slots))
-            so_far = zero_totals(np, env_info.totals, (used,))
-            while not np.asarray(slot.ended)[:used].all():
-                (slot, keys), signals, fault = self._go_on(policy, slot, keys)
-                require_no_fault(env_info, fault)
-                signals = np.asarray(signals, np.float64)[:used]  # totals are summed in float64
-                lowest = np.fmin(lowest, _extreme(np.fmin, signals))
-                highest = np.fmax(highest, _extreme(np.fmax, signals))
-                for step in signals.swapaxes(0, 1):
-                    so_far = record(np, env_info.totals, so_far, step)
-            totals.append(so_far.totals)
-        return Episodes(np.concatenate(totals), lowest, highest)
-
-
-def begin(
-    env: CompiledEnv, env_info: EnvInfo, policy: Policy, key: PRNGKeyArray, index: Array
-) -> tuple[Slot, PRNGKeyArray]:
-    """The episode of that index among those that are judged, and the key of all its draws."""
-    reset_key, key = jax.random.split(jax.random.fold_in(key, index))
-    return _open(env_info, policy, env.reset(reset_key)), key
-
-
-def next_draws(env_info: EnvInfo, policy: Policy, key: PRNGKeyArray) -> tuple[Draws, PRNGKeyArray]:
-    length = min(JUDGING_DECISIONS, -(-env_info.horizon // policy.repeat))
-    key, now = jax.random.split(key)
-    return Draws.of(policy, (length,), now), key
-
-
-def _extreme(choose: np.ufunc, signals: np.ndarray) -> np.ndarray:
-    return choose.reduce(choose.reduce(signals))
-
-
 def _observe(env: CompiledEnv, state: Any) -> Array:
     return jnp.ravel(env.observe(state)).astype(jnp.float32)
 
 
-def _open(env_info: EnvInfo, policy: Policy, state: Any) -> Slot:
+def new_slot(env_info: EnvInfo, policy: Policy, state: Any) -> Slot:
     so_far = zero_totals(jnp, env_info.totals)
     return Slot(state, policy.start(), so_far, jnp.int32(env_info.horizon), jnp.bool(False))
 
 
 def _restart_if_ended(env_info: EnvInfo, policy: Policy, slot: Slot, spare: Any) -> Slot:
-    return jax.tree.map(partial(jnp.where, slot.ended), _open(env_info, policy, spare), slot)
+    return jax.tree.map(partial(jnp.where, slot.ended), new_slot(env_info, policy, spare), slot)
 
 
 def advance(

@@ -21,6 +21,7 @@ class Recorder:
 
     def __init__(self, env_info: EnvInfo, episodes: int, say: Say) -> None:
         self._counter, self._width = EpisodeCounter(episodes, say), len(env_info.signals)
+        self.signals = env_info.signals
         self._columns = [(total, env_info.signals.index(total.signal)) for total in env_info.totals]
         self._totals, self._marks = np.zeros((episodes, len(env_info.totals))), np.zeros(episodes)
         self._lowest, self._highest, self._steps = [0.0] * self._width, [0.0] * self._width, 0

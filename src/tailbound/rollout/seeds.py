@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from enum import IntEnum
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -50,12 +50,3 @@ def _scrambled(number: int) -> int:
 def noise_seed(reset_seed: int) -> int:
     """A seed for the policy that no environment gets, or both would draw the same numbers."""
     return reset_seed + ROOM * len(Purpose)
-
-
-def is_key(leaf: Any) -> bool:
-    return jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def as_numbers(leaf: Any) -> np.ndarray:
-    """Any array, which may be of random keys."""
-    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)

@@ -29,7 +29,7 @@ class Segment(NamedTuple):
     """The totals once the action has run: the episode's own, where it ended."""
     ended: Bool[Array, "steps slots"]
     whole: Bool[Array, "steps slots"]
-    """Ended, and not by the cut that staggers the slots."""
+    """The episode ended, and not by the cut that staggers the slots."""
 
 
 class EpisodeStats(NamedTuple):
@@ -38,7 +38,7 @@ class EpisodeStats(NamedTuple):
     totals: Any
     whole: Any
     lowest: Any
-    """Of each signal in one step, with 0 included."""
+    """The least value of each signal in one step, or 0 if that is less."""
     highest: Any
     omitted: Any
     fault: Any
@@ -56,10 +56,23 @@ class Episodes(NamedTuple):
     marks: Any = None
     """For each episode, one number that stands for its observations."""
     scripts: Sequence[Script] = ()
-    """Of some of the episodes."""
+    """A few of the episodes, written down step by step."""
 
     def histories(self, totals: tuple[Total, ...]) -> dict[Total, History]:
         return histories_beside(self, (), totals)
+
+
+class Samples(NamedTuple):
+    """What a verdict is reached on. Where episodes follow from their seeds, that is one sample."""
+
+    played: Episodes
+    """If they do not, one long-lived instance has played these."""
+    on_new: Episodes | None = None
+    """Then a new instance has played each of these."""
+    on_several: Episodes | None = None
+    """These showed that they do not, unless `played` did."""
+    flaw: str | None = None
+    """Why they are no fair sample, if they are not."""
 
 
 def histories_beside(

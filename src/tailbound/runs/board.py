@@ -14,7 +14,7 @@ def require_tensorboard() -> None:
     require_extra("tensorboard", "tensorboard")
 
 
-class Board:
+class TensorBoardLog:
     """It starts from all the rows so far, so that no step shows twice when a run continues."""
 
     def __init__(self, folder: Path, rows: Iterable[Mapping[str, float]]) -> None:

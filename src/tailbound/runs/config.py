@@ -5,20 +5,10 @@ from typing import Any
 
 from tailbound.algos.method import UNKNOWN_CODE
 from tailbound.risk.grammar import parse_saved
+from tailbound.runs import compat
+from tailbound.runs.spec import DEFAULTS, SAVED
 
-ALWAYS_COMPARED = (
-    "env",
-    "env_kwargs",
-    "eval_env",
-    "eval_env_kwargs",
-    "action_bounds",
-    "constraints",
-    "algo",
-    "code_digest",
-    "init",
-    "seed",
-    "deterministic",
-)
+ALWAYS_COMPARED = ("env", "constraints", "algo", "code_digest", "seed", *SAVED)
 
 
 def differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
@@ -29,8 +19,9 @@ def differences(saved: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     """
     wanted = json.loads(json.dumps(wanted))
     old, new = _choices(saved), _choices(wanted)
-    asked = _asked(saved, wanted)
-    pairs = {name: (saved.get(name), wanted[name]) for name in ALWAYS_COMPARED} | {
+    asked = compat.asked(saved, wanted)
+    pairs = {name: (saved.get(name, DEFAULTS.get(name)), wanted[name]) for name in ALWAYS_COMPARED}
+    pairs |= {
         name: (old.get(name), value)
         for name, value in new.items()
         if asked.get(name) != wanted["asked"].get(name)
@@ -69,15 +60,3 @@ def _choices(config: dict[str, Any]) -> dict[str, Any]:
         "episodes": plan["episodes"],
         **flattened(config["settings"]),
     }
-
-
-def _asked(saved: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
-    if "asked" in saved:
-        # Version 0.2.0 had one trace for every task, and recorded it as if it had been given.
-        unasked = ("trace", 0.92) if saved["versions"]["tailbound"] == "0.2.0" else None
-        return dict(pair for pair in saved["asked"].items() if pair != unasked)
-    # Format 1 kept only the outcome, in which steps are rounded to whole rounds.
-    rounding = max(config["steps"] / config["plan"]["rounds"] for config in (saved, wanted))
-    alike = abs(saved["steps"] - wanted["steps"]) <= rounding
-    steps = wanted["asked"].get("steps") if alike else saved["steps"]
-    return {"steps": steps, "horizon": saved["horizon"], "repeat": saved["plan"]["repeat"]}

@@ -54,7 +54,7 @@ class EpisodeLog(NamedTuple):
         return [Episodes(part, self.lowest, self.highest) for part in parts]
 
     def histories(self, env_info: EnvInfo, own: NDArray[np.float64]) -> dict[Total, History]:
-        """Of the policy that has played `own`."""
+        """What is known of the policy that has played `own`."""
         return histories_beside(
             Episodes(own, self.lowest, self.highest), self.stages(), env_info.totals
         )

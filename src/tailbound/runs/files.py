@@ -12,10 +12,10 @@ import safetensors
 import safetensors.numpy
 
 from tailbound.errors import InputError
-from tailbound.rollout.seeds import as_numbers, is_key
+from tailbound.hardware.keys import as_numbers, is_key
 
 Tree = TypeVar("Tree")
-FORMAT = 2
+FORMAT = 3
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -52,10 +52,10 @@ def require_known_format(path: Path, found: Any) -> None:
         raise newer_format(path, found)
 
 
-def save_tree(path: Path, tree: Any, header: dict[str, Any]) -> None:
+def save_tree(path: Path, tree: Any, header: dict[str, Any], format: int = FORMAT) -> None:
     # safetensors writes raw memory, so a transposed view would be saved wrongly.
     arrays = {name: np.asarray(as_numbers(leaf), order="C") for name, leaf in _named_leaves(tree)}
-    text = json.dumps({"format": FORMAT, **header})
+    text = json.dumps({"format": format, **header})
     # An array, because entries of metadata come in a random order, and equal runs would differ.
     arrays["sha256"] = np.frombuffer(bytes.fromhex(_digest(text, arrays)), np.uint8)
     write_atomically(path, safetensors.numpy.save(arrays, {"tailbound": text}))

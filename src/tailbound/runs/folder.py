@@ -11,7 +11,8 @@ from typing import Any
 from tailbound.errors import InputError
 from tailbound.policy.description import describe
 from tailbound.policy.policy import Policy
-from tailbound.runs.board import Board
+from tailbound.runs import compat
+from tailbound.runs.board import TensorBoardLog
 from tailbound.runs.config import differences, unseen_part
 from tailbound.runs.files import (
     FORMAT,
@@ -22,7 +23,6 @@ from tailbound.runs.files import (
     write_atomically,
     write_json,
 )
-from tailbound.runs.job import Job
 from tailbound.runs.locks import is_lock, locked
 from tailbound.runs.saved import (
     CONFIG,
@@ -44,22 +44,16 @@ ELSEWHERE = "Choose another folder with --out, or delete this one."
 class Folder:
     def __init__(self, path: Path, require_held: Callable[[], None] = lambda: None) -> None:
         self.path, self._require_held = path, require_held
-        self._board: Board | None = None
+        self._board: TensorBoardLog | None = None
 
     @contextmanager
-    def on_board(self) -> Iterator[None]:
-        """Meanwhile, the metrics also go to TensorBoard."""
-        self._board = Board(self.path / BOARD, load_metrics(self.path))
+    def with_tensorboard(self) -> Iterator[None]:
+        """Inside `with`, the metrics also go to TensorBoard."""
+        self._board = TensorBoardLog(self.path / BOARD, load_metrics(self.path))
         try:
             yield
         finally:
             self._board.close()
-
-    def job(self, wanted: Job) -> Job:
-        try:
-            return wanted.as_begun(load_config(self.path))
-        except (KeyError, TypeError, AttributeError) as error:
-            raise damaged(self.path / CONFIG, error) from None
 
     def finished(self) -> Run | None:
         return load_run(self.path) if (self.path / VERDICT).exists() else None
@@ -67,7 +61,10 @@ class Folder:
     def restore(self, fresh: Any) -> Any:
         """The checkpoint if there is one. Rows of metrics written after it are dropped."""
         path, metrics = self.path / CHECKPOINT, self.path / METRICS
-        training = fill_tree(path, fresh, read_tree(path)[0]) if path.exists() else fresh
+        training = fresh
+        if path.exists():
+            arrays, header = read_tree(path)
+            training = fill_tree(path, fresh, compat.checkpoint(arrays, header["format"]))
         if metrics.exists():
             lines = metrics.read_bytes().splitlines(keepends=True)
             write_atomically(
@@ -75,11 +72,11 @@ class Folder:
             )
         if self._board:
             self._board.close()
-            self._board = Board(self.path / BOARD, load_metrics(self.path))
+            self._board = TensorBoardLog(self.path / BOARD, load_metrics(self.path))
         return training
 
     def log(self, row: Mapping[str, float]) -> None:
-        """Under the columns that the run began with."""
+        """Append the row, under the columns that the run began with."""
         self._require_held()
         with (self.path / METRICS).open("a+", encoding="utf-8", newline="") as file:
             file.seek(0)
@@ -98,7 +95,7 @@ class Folder:
         )
 
     def latest_policy(self) -> Policy | None:
-        """Of a run that has a checkpoint and no verdict."""
+        """The late policies' average, if the run has a checkpoint and no verdict."""
         if (self.path / VERDICT).exists() or not (self.path / CHECKPOINT).exists():
             return None
         arrays, header = read_tree(self.path / CHECKPOINT)
@@ -115,12 +112,6 @@ class Folder:
 
 class NoFolder:
     """The folder of a run that writes nothing."""
-
-    def job(self, wanted: Job) -> Job:
-        return wanted
-
-    def finished(self) -> None:
-        return None
 
     def restore(self, fresh: Any) -> Any:
         return fresh
@@ -153,7 +144,7 @@ def claim(
 
 
 def holds_anything(path: Path, first_file: str) -> bool:
-    """Beside what a process leaves if it is killed before it has written its first file."""
+    """It ignores what a process leaves if it is killed before it has written its first file."""
     if path.is_file():
         raise InputError(f"{path} is a file. Give --out a folder.")
     names = (file.name for file in path.iterdir()) if path.exists() else ()

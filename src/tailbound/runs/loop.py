@@ -2,24 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailbound.envs.host.process_vec_env import open_vec_env
+from tailbound.errors import InputError
+from tailbound.hardware.lanes import lanes
 from tailbound.hardware.precision import users_precision
-from tailbound.judge.evaluate import open_player
-from tailbound.judge.sampling import Player
+from tailbound.hardware.program import RUN_ONCE, Program
+from tailbound.judge.evaluate import open_judge
 from tailbound.learn.constraints.targets import aim
 from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import Aims
-from tailbound.rollout import compiled
-from tailbound.rollout.players import PolicyPlayer
+from tailbound.rollout.backend import Backend, open_backend
+from tailbound.rollout.rounds import RoundSpec, Trainer, iteration_keys, strongly_typed
+from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names
-from tailbound.runs.engines import CompiledEngine, HostEngine, require_finite
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.folder import Folder, NoFolder
 from tailbound.runs.job import Job
@@ -29,8 +29,6 @@ from tailbound.runs.shipping import final_verdict, pick
 from tailbound.runs.snapshots import Snapshots
 
 Row = dict[str, float]
-Callback = Callable[[Row], Any]
-Engine = CompiledEngine | HostEngine
 
 ROUNDS_BETWEEN_AIMS = 0.04
 FRESH_SHARE = 0.1
@@ -40,87 +38,72 @@ SECONDS_BETWEEN_CHECKPOINTS = 30
 
 
 class Training(NamedTuple):
-    """All that a checkpoint holds."""
+    """All that a checkpoint holds. Its keys are the paths of fields, so a rename needs `compat`."""
 
     rounds: np.ndarray
     seconds: np.ndarray
     state: Any
-    slots: Any
+    env_state: Any
     episode_log: EpisodeLog
     aims: Aims
     snapshots: Snapshots
 
 
-def run(
-    job: Job,
-    folder: Folder | NoFolder,
-    progress: Progress,
-    callback: Callback | None,
-    workers: int | None,
-) -> Run:
-    began, say = time.monotonic(), progress.announce
+def run(job: Job, folder: Folder | NoFolder, progress: Progress) -> Run:
+    began, say, plan, workers = time.monotonic(), progress.announce, job.plan, job.spec.workers
     with ExitStack() as stack:
-        engine, player = stack.enter_context(_opened(job, workers, progress))
-        training = folder.restore(_start(job, engine))
+        opening = open_backend(job.env_info, plan.slots, plan.steps, workers, say)
+        backend = stack.enter_context(opening)
+        progress.foretell(backend.processes)
+        training, trainer = _start(job, backend)
+        training = folder.restore(training)
         began -= float(training.seconds)
-        if training.rounds < job.plan.rounds:
-            engine.prepare(training.state, training.slots, training.aims)
-        if isinstance(player, compiled.Player):
-            player.prepare(job.method.policy(training.state))
-        with progress.training(int(training.rounds) * job.plan.steps_per_round):
-            training = _train(job, engine, training, folder, progress, callback, began)
+        with progress.training(int(training.rounds) * plan.steps_per_round):
+            training = _train(job, trainer, training, folder, progress, began)
         snapshots = training.snapshots.with_last(job.method.policy(training.state))
-        choice = pick(job, snapshots, training.episode_log, player, say)
-        if job.held_out:
-            stack.close()
-            player = stack.enter_context(
-                open_player(
-                    job.held_out, job.plan.episodes, workers, say, most_slots=job.plan.slots
-                )
-            )
-        policy, verdict = final_verdict(job, choice, training.episode_log, player, say)
+        choice = pick(job, snapshots, training.episode_log, backend, say)
+        if held_out := job.envs.held_out:
+            stack.close()  # some simulators can be open only once at a time
+            opening = open_judge(held_out, plan.episodes, workers, say, most_slots=plan.slots)
+            backend = stack.enter_context(opening)
+        policy, verdict = final_verdict(job, choice, training.episode_log, backend, say)
     verdict = replace(verdict, notes=(*verdict.notes, *notes_of(job, training.state, policy)))
-    steps = int(training.rounds) * job.plan.steps_per_round
+    steps = int(training.rounds) * plan.steps_per_round
     return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
 
 
-@contextmanager
-def _opened(job: Job, workers: int | None, progress: Progress) -> Iterator[tuple[Engine, Player]]:
-    env_info = job.env_info
-    if env := env_info.factory.compiled:
-        yield CompiledEngine(job, env), compiled.Player(env, env_info)
-        return
-    with open_vec_env(
-        env_info, job.plan.slots, job.plan.steps, workers, progress.announce
-    ) as vec_env:
-        progress.foretell(vec_env.processes)
-        yield HostEngine(job, vec_env), PolicyPlayer(env_info, vec_env, progress.announce)
+def _start(job: Job, backend: Backend) -> tuple[Training, Trainer]:
+    method, problem, plan = job.method, job.problem, job.plan
+    seeds, mesh = Seeds(job.spec.seed, Purpose.TRAINING), lanes() if method.two_lanes else None
 
+    def init(key: Any) -> Any:
+        return strongly_typed(method.init(problem, iteration_keys(key, -1)[0]))
 
-def _start(job: Job, engine: Engine) -> Training:
-    state, slots = engine.start()
-    if job.method.code_digest:
+    def update(state: Any, segment: Any, aims: Aims, iteration: Any, key: Any) -> Any:
+        return method.update(problem, state, segment, aims, iteration / problem.iterations, key)
+
+    state = Program(init, RUN_ONCE)(seeds.key())
+    if method.code_digest:
         require_first_state(job, state)
-    episode_log = EpisodeLog.init(job.env_info, 2 * job.plan.episodes)
-    snapshots = Snapshots.init(job.method.policy(state))
-    return Training(
-        np.array(0), np.array(0.0), state, slots, episode_log, _aims(job, episode_log, 0), snapshots
-    )
+    policy, log = method.policy(state), EpisodeLog.init(job.env_info, 2 * plan.episodes)
+    kept = backend.start(policy, seeds), log, _aims(job, log, 0), Snapshots.init(policy)
+    rounds = RoundSpec(update, method.policy, plan.segment_length, plan.iterations, seeds, mesh)
+    return Training(np.array(0), np.array(0.0), state, *kept), backend.trainer(rounds)
 
 
 def _train(
     job: Job,
-    engine: Engine,
+    trainer: Trainer,
     training: Training,
     folder: Folder | NoFolder,
     progress: Progress,
-    callback: Callback | None,
     began: float,
 ) -> Training:
+    callback = job.spec.callback
     due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
     try:
         while training.rounds < job.plan.rounds:
-            following, row = _round(job, engine, training, began)
+            following, row = _round(job, trainer, training, began)
             folder.log(row)
             training = following
             progress.update(row)
@@ -140,12 +123,16 @@ def _says_stop(answer: Any) -> bool:
     return isinstance(answer, bool | np.bool) and not answer
 
 
-def _round(job: Job, engine: Engine, training: Training, began: float) -> tuple[Training, Row]:
-    state, slots, stats, metrics, finite = engine.run(
-        training.state, training.slots, training.aims, int(training.rounds)
+def _round(job: Job, trainer: Trainer, training: Training, began: float) -> tuple[Training, Row]:
+    state, env_state, stats, metrics, finite = trainer(
+        training.state, training.env_state, training.aims, int(training.rounds)
     )
     episode_log = training.episode_log.extended(job.env_info, stats)
-    require_finite(job, finite)  # after a fault of the environment, which would be its cause
+    if not finite:  # a fault of the environment would be its cause, and has been raised above
+        raise InputError(
+            f"Learning overflowed float32. If {job.env_info.name} gives observations, rewards "
+            "or signals past about 1e15, scale them down; otherwise lower the learning rate."
+        )
     rounds, planned = int(training.rounds) + 1, job.plan.rounds
     aims = training.aims
     if rounds % math.ceil(ROUNDS_BETWEEN_AIMS * planned) == 0:
@@ -166,9 +153,8 @@ def _round(job: Job, engine: Engine, training: Training, began: float) -> tuple[
         f"aim of {c}": float(limit)
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)
     }
-    return Training(
-        np.array(rounds), np.array(seconds), state, slots, episode_log, aims, snapshots
-    ), row
+    kept = state, env_state, episode_log, aims, snapshots
+    return Training(np.array(rounds), np.array(seconds), *kept), row
 
 
 def _measured(job: Job, totals: np.ndarray) -> Row:
@@ -192,16 +178,10 @@ def _aims(job: Job, episode_log: EpisodeLog, progress: float) -> Aims:
     latest = episode_log.latest(min(job.plan.episodes, fresh))
     histories = episode_log.histories(job.env_info, latest)
     constraints, episodes = job.problem.constraints, job.plan.episodes
+    columns = [latest[:, job.problem.column(c)] for c in constraints]
     pairs = [
-        aim(
-            c,
-            latest[:, job.problem.column(c)],
-            histories[c.total],
-            episodes,
-            progress,
-            len(constraints),
-        )
-        for c in constraints
+        aim(c, totals, histories[c.total], episodes, progress, len(constraints))
+        for c, totals in zip(constraints, columns, strict=True)
     ]
     arrays: Any = np.array([p[0] for p in pairs], np.float32), np.array([p[1] for p in pairs], bool)
     return Aims(*arrays)

@@ -30,14 +30,14 @@ def in_words(env: str, constraints: Sequence[Constraint]) -> str:
 
 
 class Progress:
-    def __init__(self, job: Job, quiet: bool) -> None:
-        self._job, self._quiet, console = job, quiet, Console(stderr=True)
+    def __init__(self, job: Job) -> None:
+        self._job, self._quiet, console = job, job.spec.quiet, Console(stderr=True)
         self._bar = rich.progress.Progress(
             rich.progress.TextColumn("training"),
             rich.progress.BarColumn(20),
             rich.progress.TextColumn("{task.description}", markup=False),
             console=console,
-            disable=quiet or not console.is_terminal,
+            disable=self._quiet or not console.is_terminal,
             redirect_stdout=False,
         )
         self._task = self._bar.add_task("compiling", total=job.plan.steps)
@@ -54,7 +54,7 @@ class Progress:
             f"{job.method.name}: {plan.steps:,} steps, then {plan.episodes:,} episodes to judge."
         )
         env_info = job.env_info
-        side_by_side = job.asked.get("num_envs") != 1 and not env_info.factory.compiled
+        side_by_side = job.spec.num_envs != 1 and not env_info.pure
         if side_by_side and not env_info.copies.kind.judged_side_by_side:
             use = "using" if plan.slots == 1 else "judging on"
             self.announce(f"{use} one copy, as {env_info.name} {env_info.copies.kind.value}.")
@@ -66,7 +66,7 @@ class Progress:
             self.announce(f"saving in {out}")
 
     def foretell(self, processes: int) -> None:
-        """A slow environment's cost, before any of it has been paid."""
+        """Say how long a slow environment will take, before any of that time is spent."""
         plan, env_info = self._job.plan, self._job.env_info
         judged = (plan.episodes + plan.candidates * plan.validation_episodes) * env_info.horizon
         seconds = (plan.steps + judged) * env_info.seconds_per_step / processes

@@ -14,10 +14,9 @@ import numpy as np
 from tailbound.errors import InputError
 from tailbound.judge.verdict import Verdict
 from tailbound.policy.description import describe, skeleton
-from tailbound.policy.origin import Origin, PlayedTask
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
-from tailbound.runs import unsealed
+from tailbound.runs import compat, unsealed
 from tailbound.runs.files import (
     damaged,
     fill_tree,
@@ -31,6 +30,8 @@ from tailbound.runs.seals import SEAL, digest_of_text, is_intact, sealed
 
 CONFIG, POLICY, VERDICT = "config.json", "policy.safetensors", "verdict.json"
 EPISODES, METRICS = "episodes.csv", "metrics.csv"
+POLICY_FORMAT = 2
+"""Format 3 left this file as it was, so a deployed 0.6.0 can still read a new one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,9 @@ class Saved(NamedTuple):
 
 def save_run(path: Path, run: Run) -> None:
     # The seal covers the time taken, so it stays out of the policy, whose bytes must repeat.
-    save_tree(path / POLICY, run.policy, {"policy": describe(run.policy), "sealed": True})
+    save_tree(
+        path / POLICY, run.policy, {"policy": describe(run.policy), "sealed": True}, POLICY_FORMAT
+    )
     text = io.StringIO()
     columns = (column.tolist() for column in run.verdict.totals.values())
     csv.writer(text).writerows([list(run.verdict.totals), *zip(*columns, strict=True)])
@@ -82,30 +85,10 @@ def load_run(path: Path) -> Run:
     policy, record = policy_from(path / POLICY, *saved.policy), saved.record
     verdict = saved.verdict()
     if "task" not in saved.policy[1]["policy"]["origin"]:
-        policy = replace(policy, origin=_completed(policy.origin, saved.config, verdict))
-    return Run(policy, verdict, saved.config, record["steps"], record["seconds"], path)
-
-
-def _completed(origin: Origin, config: dict[str, Any], verdict: Verdict) -> Origin:
-    """With what a policy of 0.5.0 or before does not hold, but its run does."""
-    known, task = dict(origin.histories), origin.task
-    record = tuple(
-        (
-            name,
-            replace(
-                known[name], lowest_total=float(totals.min()), highest_total=float(totals.max())
-            ),
+        policy = replace(
+            policy, origin=compat.completed_origin(policy.origin, saved.config, verdict)
         )
-        for name, totals in verdict.totals.items()
-        if name in known
-    )
-    asked = config["asked"].get("horizon") if "asked" in config else task.horizon
-    task = replace(task, declared_horizon=None if asked else task.horizon)
-    if not config.get("eval_env"):
-        return replace(origin, task=replace(task, record=record))
-    kwargs = json.dumps(config["eval_env_kwargs"])
-    held_out = PlayedTask(config["eval_env"], kwargs, config["own_env"], asked, record=record)
-    return replace(origin, task=task, held_out=held_out)
+    return Run(policy, verdict, saved.config, record["steps"], record["seconds"], path)
 
 
 def verified(path: Path) -> Saved:
@@ -176,7 +159,7 @@ def load_config(path: Path) -> dict[str, Any]:
 
 
 def our_policy(given: Any, purpose: str) -> Policy:
-    """From a policy, its file, a run or its folder."""
+    """`given` is a policy, its file, a run or its folder."""
     if isinstance(given, str | PathLike) and Path(given).suffix != ".onnx":
         given = load_policy(Path(given)) if Path(given).is_file() else load_run(Path(given))
     policy = given.policy if isinstance(given, Run) else given

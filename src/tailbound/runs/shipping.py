@@ -7,27 +7,28 @@ from operator import or_
 
 from tailbound.judge.choose import Choice, candidates, choose
 from tailbound.judge.record import with_record
-from tailbound.judge.sampling import Player, fair_verdict
+from tailbound.judge.sampling import fair_verdict
 from tailbound.judge.verdict import Verdict, judge
+from tailbound.learn.defaults import VALIDATION_SHARE
 from tailbound.policy.origin import Histories, Origin, PlayedTask
 from tailbound.policy.policy import Policy
+from tailbound.rollout.backend import Backend
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.rollout.segment import Episodes
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.job import Job
-from tailbound.runs.plan import VALIDATION_SHARE
 from tailbound.text import Say
 
 
 def pick(
-    job: Job, snapshots: Sequence[Policy], episode_log: EpisodeLog, player: Player, say: Say
+    job: Job, snapshots: Sequence[Policy], episode_log: EpisodeLog, backend: Backend, say: Say
 ) -> Choice:
     """Validation is on the training environment, so that held-out data stays unseen."""
     env_info, plan = job.env_info, job.plan
-    policies = candidates(snapshots, job.deterministic)[: plan.candidates]
+    policies = candidates(snapshots, job.spec.deterministic)[: plan.candidates]
     say(f"choosing among {len(policies)} late policies")
     return choose(
-        list(_validated(job, policies, player)),
+        list(_validated(job, policies, backend)),
         job.problem.constraints,
         env_info.totals,
         episode_log.stages(),
@@ -36,13 +37,13 @@ def pick(
 
 
 def _validated(
-    job: Job, policies: Sequence[Policy], player: Player
+    job: Job, policies: Sequence[Policy], backend: Backend
 ) -> Iterator[tuple[Policy, Episodes]]:
-    """Fewer than planned, if episodes have come to last longer than the horizon's estimate."""
+    """It plays fewer than planned if episodes have grown longer than the horizon's estimate."""
     spent = 0
     for policy in policies:
-        played = player.play(
-            policy, job.plan.validation_episodes, Seeds(job.seed, Purpose.VALIDATION)
+        played = backend.play(
+            policy, job.plan.validation_episodes, Seeds(job.spec.seed, Purpose.VALIDATION)
         )
         yield policy, played
         spent += played.steps
@@ -51,21 +52,17 @@ def _validated(
 
 
 def final_verdict(
-    job: Job, choice: Choice, episode_log: EpisodeLog, player: Player, say: Say
+    job: Job, choice: Choice, episode_log: EpisodeLog, backend: Backend, say: Say
 ) -> tuple[Policy, Verdict]:
     """The verdict, and the policy with all that later verdicts should know of its past."""
-    env_info, episodes = job.env_info, job.plan.episodes
-    where = f" of {job.held_out.factory.name}" if job.held_out else ""
+    (env_info, held_out, _), episodes, seed = job.envs, job.plan.episodes, job.spec.seed
+    where = f" of {held_out.name}" if held_out else ""
     say(f"judging on {episodes:,} fresh episodes{where}")
-    test = partial(
-        judge, job.constraints, env_info.totals, histories=choice.histories, seed=job.seed
-    )
-    seeds = Seeds(job.seed, Purpose.VERDICT)
-    verdict, judged = fair_verdict(player, choice.policy, episodes, seeds, test, say)
-    task = PlayedTask.of(
-        env_info, _record(job, [choice.validated, *([] if job.held_out else judged)])
-    )
-    if not job.held_out:
+    test = partial(judge, job.constraints, env_info.totals, histories=choice.histories, seed=seed)
+    samples = backend.sample(choice.policy, episodes, Seeds(seed, Purpose.VERDICT))
+    verdict, judged = fair_verdict(backend.env_info, samples, test)
+    task = PlayedTask.of(env_info, _record(job, [choice.validated, *([] if held_out else judged)]))
+    if not held_out:
         verdict = with_record(verdict, job.constraints, task.record, same_task=True)
     # Where episodes do not follow their seeds, validation was no fair sample either.
     notes = verdict.notes or _notes(job, choice, verdict)
@@ -75,7 +72,7 @@ def final_verdict(
     )
     origin = Origin(
         task,
-        job.held_out and PlayedTask.of(job.held_out, _record(job, judged)),
+        held_out and PlayedTask.of(held_out, _record(job, judged)),
         tuple(map(str, job.constraints)),
         optional=tuple(signal for signal, sometimes in omitted if sometimes),
         histories=tuple((t.name, choice.histories[t] | seen[t.name]) for t in env_info.totals),
@@ -94,7 +91,7 @@ def _notes(job: Job, choice: Choice, verdict: Verdict) -> tuple[str, ...]:
     if not any(check.status == "violated" and c in job.problem.constraints for c, check in pairs):
         return ()
     if choice.within_limits:
-        where = "the training environment" if job.held_out else "the shorter validation"
+        where = "the training environment" if job.envs.held_out else "the shorter validation"
         return (f"it was within the limit on {where}",)
     limit = "the limit" if len(job.constraints) == 1 else "these limits together"
     return (

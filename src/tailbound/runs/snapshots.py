@@ -21,7 +21,7 @@ class Snapshots(NamedTuple):
     averaged: np.ndarray
     best: Policy
     best_rank: np.ndarray
-    """Of its training episodes: how far their risk was past the aims, then minus their return."""
+    """How far its training episodes' risk was past the aims, and then minus their return."""
     earlier: Policy
 
     @classmethod

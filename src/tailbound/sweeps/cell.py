@@ -9,25 +9,14 @@ from typing import Any, NamedTuple
 
 from tailbound import algos
 from tailbound.errors import InputError
-from tailbound.runs.plan import Sizes
-from tailbound.runs.request import Request
+from tailbound.runs.spec import Role, RunSpec, arguments
 from tailbound.text import number
+from tailbound.user_file import function_named
 
-ARGUMENTS = (
-    *Sizes._fields,
-    "env_kwargs",
-    "eval_env",
-    "eval_env_kwargs",
-    "init",
-    "action_bounds",
-    "deterministic",
-    "callback",
-)
-"""Those of `train` that decide the result, beside the task, method, constraints and seed."""
-CONDUCT = ("workers", "resume", "tensorboard")
-"""Those that say only how it is carried out."""
+ARGUMENTS = arguments(Role.TASK, Role.START, Role.TRAINING, Role.CODE)
+CONDUCT = arguments(Role.CONDUCT)
 CODE = "code_digest"
-"""Among the options of a user's method, so that an edit to its files gives new runs."""
+"""A user's method has this among its options, so that an edit to its files gives new runs."""
 LONGEST_NAME = 80
 SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "%": "pct"}
 
@@ -40,19 +29,19 @@ class Group(NamedTuple):
     label: str
     algo: str
     options: Mapping[str, Any]
-    """Of `ARGUMENTS`, the method's settings, and `CODE`."""
+    """The given `ARGUMENTS`, the method's settings, and `CODE`."""
     conduct: Mapping[str, Any]
 
-    def request(self, seed: int = 0) -> Request:
-        given = {name: value for name, value in self.options.items() if name in ARGUMENTS}
-        settings = {name: value for name, value in self.options.items() if name not in given}
-        given.pop("callback", None)
-        sizes = Sizes(*(given.pop(name, None) for name in Sizes._fields))
+    def spec(self, **given: Any) -> RunSpec:
+        """`given` are further arguments of `train`. Unless they name it, the callback is loaded."""
+        settings = {name: value for name, value in self.options.items() if name not in ARGUMENTS}
         digest = settings.pop(CODE, None)
         method = algos.configured(self.algo, settings)
         if method.code_digest != digest:
             raise InputError(f"{self.algo} was edited during the sweep. Run the sweep again.")
-        return Request(self.env, self.constraints or "none", method, sizes, seed, **given)
+        given = {name: value for name, value in self.options.items() if name in ARGUMENTS} | given
+        given["callback"] = function_named(given.get("callback"))
+        return RunSpec(self.env, self.constraints or "none", method, **given)
 
     @property
     def folder(self) -> str:
@@ -71,7 +60,7 @@ class Cell(NamedTuple):
     group: Group
     seed: int
     folder: str
-    """Within the sweep's."""
+    """It is relative to the sweep's folder."""
 
 
 def as_text(value: Any) -> str:

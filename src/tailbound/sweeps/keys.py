@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tailbound import algos
 from tailbound.errors import InputError, did_you_mean, require
-from tailbound.runs.plan import Sizes
+from tailbound.runs.spec import KINDS, SIZES, Role, arguments
 from tailbound.sweeps.cell import ARGUMENTS, CONDUCT
 from tailbound.user_file import split_name
 
@@ -21,15 +21,17 @@ LAUNCHERS = {
         *("gpus_per_node", "constraint", "exclude", "nodelist", "setup", "additional_parameters"),
     ),
 }
-KINDS = {
-    **dict.fromkeys(["env", "algo", "eval_env", "init", "callback"], (str, "text in quotes")),
-    **dict.fromkeys(["env_kwargs", "eval_env_kwargs"], (dict, "a table, as in { size = 8 }")),
-    **dict.fromkeys(["deterministic", "resume", "tensorboard"], (bool, "true or false")),
-    "action_bounds": (list, "[low, high]"),
-    "seed": (int, "a whole number"),
+KINDS_IN_WORDS = {
+    str: "text in quotes",
+    dict: "a table, as in { size = 8 }",
+    bool: "true or false",
+    list: "[low, high]",
+    int: "a whole number",
 }
 MISPLACED = {
-    **dict.fromkeys(["out", "on", "quiet"], "is for the command, not the file. Remove it."),
+    **dict.fromkeys(
+        [*arguments(Role.OUTPUT), "on"], "is for the command, not the file. Remove it."
+    ),
     **dict.fromkeys(["block", *LAUNCHERS], "belongs at the top level of the file."),
     "variants": "cannot stand inside a variant.",
 }
@@ -137,7 +139,7 @@ def _values(key: str, value: Any) -> list[Any]:
         raise InputError("seeds takes the seeds themselves, and not a count: seeds = [0, 1, 2].")
     if key in CONDUCT and isinstance(value, list):
         raise InputError(f"{key} takes one value, since it does not change a run's result.")
-    return [value] if key == "action_bounds" else _listed(value)
+    return [value] if KINDS.get(key) is list else _listed(value)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -145,10 +147,10 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _value(name: str, value: Any) -> Any:
-    if name in Sizes._fields and isinstance(value, float) and value.is_integer():
+    if name in SIZES and isinstance(value, float) and value.is_integer():
         return int(value)  # as in steps = 1e6
     if name == "constraint" and not all(isinstance(text, str) for text in _listed(value)):
         raise InputError(f'a constraint is text, such as "cvar(cost, 0.9) <= 8", not {value!r}.')
-    if name in KINDS and not isinstance(value, KINDS[name][0]):
-        raise InputError(f"{name} must be {KINDS[name][1]}, not {value!r}.")
+    if not isinstance(value, KINDS.get(name, object)):
+        raise InputError(f"{name} must be {KINDS_IN_WORDS[KINDS[name]]}, not {value!r}.")
     return value

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import loky
 
+from tailbound.children import Died
 from tailbound.sizes import usable_memory
 from tailbound.sweeps.orders import RUN_ENVIRONMENT, Order, Outcome, execute
-from tailbound.sweeps.process import Died, Process
+from tailbound.sweeps.process import Process
 
 BYTES_FOR_A_RUN = 1.5e9
 

@@ -11,10 +11,11 @@ from tailbound.errors import InputError, SimulatorError
 from tailbound.guard import ended_by
 from tailbound.hardware.precision import single_precision
 from tailbound.runs.cache import use_disk_cache
+from tailbound.runs.envs import inspect_envs
+from tailbound.runs.job import resolve
 from tailbound.runs.training import train_job
 from tailbound.sweeps.cell import Cell
 from tailbound.sweeps.results import MANIFEST
-from tailbound.user_file import function_named
 
 Outcome = tuple[int, str | None]
 """The index of an order, and its error if it failed."""
@@ -62,18 +63,11 @@ def execute(order: Order) -> str | None:
         _print_to(folder.with_name(f"{folder.name}.log"))
         order.place.enter()
         use_disk_cache()
-        group = order.cell.group
-        callback = function_named(group.options.get("callback"))  # an environment may change folder
-        train_job(
-            group.request(order.cell.seed).job(),
-            folder,
-            resume=True,  # the sweep has asked about used folders, and this may be a retry
-            workers=order.cores,
-            callback=callback,
-            tensorboard=group.conduct.get("tensorboard", False),
-            quiet=False,
-            wait=True,  # a retry may start while its lost forerunner is still saving
-        )
+        # The sweep has asked about used folders, and this may be a retry.
+        conduct = {**order.cell.group.conduct, "resume": True, "workers": order.cores}
+        spec = order.cell.group.spec(seed=order.cell.seed, out=folder, **conduct)
+        # A retry may start while its lost forerunner is still saving.
+        train_job(resolve(spec, inspect_envs(spec)), wait=True)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         return in_a_line(error)

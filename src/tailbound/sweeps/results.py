@@ -16,7 +16,8 @@ from tailbound.runs.config import flattened
 from tailbound.runs.files import FORMAT, damaged, newer_format, write_atomically
 from tailbound.runs.saved import CONFIG, VERDICT, load_config, verified
 from tailbound.runs.seals import SEAL, is_intact, sealed
-from tailbound.sweeps.cell import Cell, Group
+from tailbound.runs.spec import SAVED
+from tailbound.sweeps.cell import CODE, Cell, Group
 
 MANIFEST = "sweep.json"
 STATUSES = ("failed", "violated", "undecided", "unfinished", "met", "unconstrained")
@@ -36,11 +37,11 @@ class Result:
     seed: int
     path: Path
     status: str = "unfinished"
-    """That of its verdict, or "failed" or "unfinished"."""
+    """Its verdict's status, or "failed" or "unfinished"."""
     error: str | None = None
     mean_return: float | None = None
     risks: tuple[float, ...] = ()
-    """Of each constraint. With none, the average return of the worst 10% of episodes."""
+    """One for each constraint. With none, it is the average return of the worst 10% of episodes."""
     checks: tuple[Check, ...] = field(default=(), repr=False)
     episodes: int | None = None
     steps: int | None = None
@@ -55,11 +56,11 @@ class Result:
 
     @classmethod
     def alone(cls, path: Path) -> "Result":
-        """Of a run that no sweep describes. Damage to it is an error, not a failed run."""
+        """A run that no sweep describes. Damage to it is an error, not a failed run."""
         config = load_config(path)
         try:
             # What was worked out counts too, since defaults change from version to version.
-            options = {name: config[name] for name in _ALWAYS_SAVED if config.get(name)}
+            options = {name: config[name] for name in (*SAVED, CODE) if config.get(name)}
             options |= flattened(config["settings"]) | config.get("asked", {})
             options |= {"steps": config["steps"], "repeat": config["plan"]["repeat"]}
             constraints = tuple(map(str, parse_saved(config["constraints"])))
@@ -73,7 +74,7 @@ class Result:
         return self.mean_return is not None
 
     def as_it_stands(self, error: str | None = None) -> "Result":
-        """With the verdict if there is one, or else failed with `error` if there is one."""
+        """The result with its verdict if there is one, or else as failed if there is an `error`."""
         if self.finished:
             return self
         try:
@@ -110,15 +111,6 @@ class Manifest(NamedTuple):
     """The digests that each table may have. Up to version 0.5.0 there were none."""
 
 
-_ALWAYS_SAVED = (
-    "env_kwargs",
-    "eval_env",
-    "eval_env_kwargs",
-    "action_bounds",
-    "init",
-    "deterministic",
-    "code_digest",
-)
 _LISTED = ("env", "constraints", "method", "options", "seed", "error")
 
 

@@ -14,14 +14,15 @@ from tailbound import algos
 from tailbound.envs import tasks
 from tailbound.errors import InputError
 from tailbound.risk.grammar import parse_all
+from tailbound.runs.spec import DEFAULTS
 from tailbound.sizes import RUNS, SWEEP_FILE_BYTES, require_at_most, require_sizes
 from tailbound.sweeps import keys
 from tailbound.sweeps.cell import CODE, CONDUCT, Cell, Group
 from tailbound.sweeps.keys import Axes, Block
 
 EXAMPLE = 'envs = ["gamble"]'
-UNSAID = {"env_kwargs": {}, "deterministic": False}
-"""Like None, each asks for the same run as leaving its key out."""
+UNSAID = DEFAULTS | {"env_kwargs": {}}
+"""Each of these asks for the same run as leaving its key out."""
 
 
 class Study(NamedTuple):
@@ -33,7 +34,7 @@ class Study(NamedTuple):
 
 
 def read(source: Any) -> Study:
-    """From a TOML file, or from a mapping with the same contents."""
+    """`source` is a TOML file, or a mapping with the same contents."""
     if isinstance(source, Mapping):
         with _within("the sweep"):
             return _study(source, Path.cwd())
@@ -90,7 +91,7 @@ def _plain(value: Any) -> Any:
 
 
 def _blocks(contents: dict[str, Any]) -> dict[str, Block]:
-    """By their place in the file. What stands above the blocks is the default of each."""
+    """The blocks by their place in the file. What stands above them is the default of each."""
     settings = algos.setting_names(keys.own_methods(contents))
     tables = contents.pop("block", None)
     top = keys.block(contents, settings)
@@ -113,7 +114,7 @@ def _blocks(contents: dict[str, Any]) -> dict[str, Block]:
 
 
 def _labels(block: Block) -> list[str]:
-    return block.axes.get("algo") or list(block.variants) or [algos.TailPPO.name]
+    return block.axes.get("algo") or list(block.variants) or [DEFAULTS["algo"]]
 
 
 def _require_every_variant_run(blocks: list[Block]) -> None:
@@ -158,7 +159,7 @@ def _group(label: str, values: dict[str, Any]) -> Group:
         options[CODE] = digest
     group = Group(env, tuple(map(str, constraints)), label, algo, options, conduct)
     with _within(f"{label} on {env}"):
-        group.request().method.trains_for(constraints)
+        group.spec(callback=None).algo.trains_for(constraints)
     return group
 
 

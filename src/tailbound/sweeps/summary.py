@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.grammar import parse_saved
+from tailbound.runs.spec import Role, arguments
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import STATUSES, Result
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-OF_THE_TASK = ("env_kwargs", "eval_env", "eval_env_kwargs", "horizon", "action_bounds")
+OF_THE_TASK = arguments(Role.TASK)
 RESAMPLES = 2000
 
 

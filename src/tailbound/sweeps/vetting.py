@@ -4,26 +4,28 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from tailbound.children import Died
 from tailbound.errors import InputError
 from tailbound.hardware.precision import single_precision
 from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse_all
-from tailbound.runs.board import require_tensorboard
-from tailbound.runs.request import posed
+from tailbound.runs.envs import inspect_envs, read_task
+from tailbound.runs.job import resolve
+from tailbound.runs.spec import Role, arguments
 from tailbound.sweeps.cell import Group
 from tailbound.sweeps.orders import RUN_ENVIRONMENT, Place, in_a_line
-from tailbound.sweeps.process import Died, Process
+from tailbound.sweeps.process import Process
 from tailbound.sweeps.summary import grouped
-from tailbound.user_file import function_named
 
-STAGED = ("env_kwargs", "eval_env", "eval_env_kwargs", "init", "horizon", "action_bounds")
+INSPECTED = arguments(Role.TASK, Role.START)
+"""Runs that agree in these, in their environment and in their totals, share one inspection."""
 MOST_TRIALS = 20
-"""Of one environment. With further `env_kwargs` it is only made, or checking would take hours."""
+"""With more `env_kwargs` than this, an environment is only made, or checking would take hours."""
 
 
 def vet(groups: Sequence[Group], place: Place, say: Callable[[str], None]) -> None:
     """An environment that raises or crashes is no fault of the file, and stops no other run."""
-    left = list(grouped(groups, _stage_key).values())[::-1]
+    left = list(grouped(groups, _inspection_key).values())[::-1]
 
     def settle(fault: str | None) -> None:
         env = left.pop()[0].env
@@ -39,17 +41,17 @@ def vet(groups: Sequence[Group], place: Place, say: Callable[[str], None]) -> No
                 settle(str(error))
 
 
-def _stage_key(group: Group, options: Sequence[str] = STAGED) -> str:
+def _inspection_key(group: Group, but: str = "") -> str:
     totals = [total.name for total in totals_of(parse_all(group.constraints))]
-    return json.dumps([group.env, totals, *(group.options.get(name) for name in options)])
+    return json.dumps([group.env, totals, *(group.options.get(n) for n in INSPECTED if n != but)])
 
 
-def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | None]:
+def _vetted(batches: Sequence[Sequence[Group]], place: Place) -> Iterator[str | None]:
     trials: Counter[str] = Counter()
-    for groups in stages:
-        trials[alike := _stage_key(groups[0], STAGED[1:])] += 1
+    for groups in batches:
+        trials[alike := _inspection_key(groups[0], but="env_kwargs")] += 1
         try:
-            _vet_stage(groups, place, play=trials[alike] <= MOST_TRIALS)
+            _vet_together(groups, place, play=trials[alike] <= MOST_TRIALS)
         except InputError as error:
             hint = f" In a sweep, that is {place.base}." if "current folder" in str(error) else ""
             raise InputError(f"{groups[0].env}: {error}{hint}") from None
@@ -60,17 +62,12 @@ def _vetted(stages: Sequence[Sequence[Group]], place: Place) -> Iterator[str | N
 
 
 @single_precision()
-def _vet_stage(groups: Sequence[Group], place: Place, play: bool) -> None:
-    """Any environment may change the current folder, so we keep going back."""
+def _vet_together(groups: Sequence[Group], place: Place, play: bool) -> None:
     place.enter()
-    for callback in {group.options.get("callback") for group in groups}:
-        function_named(callback)
-    if any(group.conduct.get("tensorboard") for group in groups):
-        require_tensorboard()
-    first = groups[0].request()
-    factory, constraints = posed(first.env, first.env_kwargs, first.constraint)
-    if play:
-        stage = first.stage(factory, constraints)
-        for group in groups:
-            place.enter()
-            group.request().job_on(stage, parse_all(group.constraints))
+    specs = [group.spec(out=place.out, **group.conduct) for group in groups]
+    if not play:
+        read_task(specs[0].env, specs[0].env_kwargs, specs[0].constraint)
+        return
+    envs = inspect_envs(specs[0])
+    for spec in specs:
+        resolve(spec, envs)

@@ -14,7 +14,7 @@ from tailbound.envs.host.generators import OwnGenerators
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.envs.observations import Observations
 from tailbound.envs.signals import read_signals, two_returns
-from tailbound.errors import InputError, SimulatorError
+from tailbound.errors import InputError, explained
 from tailbound.guard import Guard
 from tailbound.hardware.precision import in_users_precision
 from tailbound.risk.totals import Total
@@ -61,12 +61,8 @@ class HostEnv:
         self._unread, self._earned = self._levels, 0.0
         self._call = in_users_precision(partial(_guarded, Guard(config.folder)))
         mujoco_warnings.watch()
-        try:
+        with explained(only_once):  # it was made once already, when its name was resolved
             self.env = self._call(config.make)
-        except (InputError, SimulatorError):
-            raise
-        except Exception as error:  # it was made once already, when its name was resolved
-            raise only_once(error) from error
         self._generators = OwnGenerators() if config.draws_globally else None
         if self._generators:
             self._call = partial(_drawing_from, self._generators, self._call)

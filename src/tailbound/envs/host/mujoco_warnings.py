@@ -3,7 +3,7 @@ and also writes them to MUJOCO_LOG.TXT in the user's folder."""
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -11,43 +11,36 @@ from typing import Any
 NUMBER = re.compile(r"(?<![\w'\"])-?\d+(\.\d+)?(e[-+]?\d+)?")
 
 _shown: set[str] = set()
-_held: list[str] | None = None
+_forward: Callable[[str], None] | None = None
 
 
-def watch() -> None:
-    """Call it before the user's code runs. It is cheap, and never imports MuJoCo."""
+def watch(forward: Callable[[str], None] | None = None) -> None:
+    """Call it before the user's code runs. It is cheap, and never imports MuJoCo.
+
+    A worker gives `forward`, to send its warnings for the parent to `show`.
+    """
+    global _forward
+    _forward = forward or _forward
     if mujoco := sys.modules.get("mujoco"):
         _take_over(mujoco)
     elif _OnImport not in sys.meta_path:
         sys.meta_path.insert(0, _OnImport)
 
 
-def hold() -> None:
-    """`watch`, in a worker: it keeps its warnings, for the parent to `show`."""
-    global _held
-    _held = []
-    watch()
-
-
-def take_held() -> list[str]:
-    return [_held.pop(0) for _ in range(len(_held))] if _held else []
-
-
-def show(texts: Sequence[str]) -> None:
-    """A worker's warnings go where this process's own go, which may be the user's handler."""
-    for text in texts:
-        mujoco = sys.modules.get("mujoco")
-        ((mujoco and mujoco.get_mju_user_warning()) or _once)(text)
+def show(text: str) -> None:
+    """A worker's warning goes where this process's own go, which may be the user's handler."""
+    mujoco = sys.modules.get("mujoco")
+    ((mujoco and mujoco.get_mju_user_warning()) or _once)(text)
 
 
 def _once(text: str) -> None:
     kind = NUMBER.sub("", text)  # the time and the joint of a warning do not make it a new one
     if kind not in _shown:
         _shown.add(kind)
-        if _held is None:
-            print(f"MuJoCo warns: {text}", file=sys.stderr)
+        if _forward:
+            _forward(text)
         else:
-            _held.append(text)
+            print(f"MuJoCo warns: {text}", file=sys.stderr)
 
 
 def _take_over(mujoco: ModuleType) -> None:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tailbound.envs.host.scripts import Script
 from tailbound.envs.host.trial import same
-from tailbound.envs.host.vec_env import Stepped, SyncVecEnv
+from tailbound.envs.host.vec_env import Stepped, SyncVecEnv, VecEnv
 from tailbound.envs.host.worker import Worker
 from tailbound.envs.info import EnvInfo
 from tailbound.text import Say
@@ -28,50 +28,50 @@ SECONDS_WORTH_STARTING = 10
 SECONDS_TO_CLOSE, SECONDS_TO_CLOSE_IF_INTERRUPTED = 30, 1
 
 
-class ProcessVecEnv:
+class ProcessVecEnv(VecEnv):
     """Slot i lives in process i modulo their number, of which this one is the first."""
 
-    def __init__(self, size: int, local: SyncVecEnv, workers: Sequence[Worker] = ()) -> None:
-        self.size, self.local, self._workers = size, local, workers
-
-    @property
-    def processes(self) -> int:
-        return len(self._workers) + 1
+    def __init__(self, local: SyncVecEnv, workers: Sequence[Worker]) -> None:
+        self.size, self.processes = local.size, len(workers) + 1
+        self._local, self._workers = local, workers
 
     def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> NDArray[np.float32]:
-        """The first observations."""
-        return self._spread("reset", slots, np.asarray(seeds))[0]
+        answers, order = self._spread("reset", slots, np.asarray(seeds))
+        return np.concatenate(answers)[order]
 
     def step(self, slots: Sequence[int], actions: NDArray, repeat: int) -> Stepped:
-        return Stepped._make(self._spread("step", slots, actions, repeat))
-
-    def follow(self, scripts: Sequence[Script], *options: Any) -> bool:
-        """`SyncVecEnv.follows` for all of them, of which each process takes one."""
-        return all(self._everywhere("follows", [(script, *options) for script in scripts]))
+        answers, order = self._spread("step", slots, actions, repeat)
+        return Stepped._make(np.concatenate(parts)[order] for parts in zip(*answers, strict=True))
 
     def close(self) -> None:
-        """Close every instance. A slot gets a new one when it is next used."""
         self._everywhere("close", [()] * self.processes)
 
-    def _everywhere(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        busy = list(zip(self._workers, arguments[1:], strict=False))
+    def renew(self, seed: int | None = None) -> None:
+        self._local.renew(seed)
+
+    def age(self) -> None:
+        self._local.age()
+
+    def follow(self, scripts: Sequence[Script], repeat: int, anew: bool, reseed: bool) -> bool:
+        same = self._everywhere("follow", [([one], repeat, anew, reseed) for one in scripts])
+        self.seconds_to_make = self._local.seconds_to_make
+        return all(same)
+
+    def _everywhere(self, method: str, arguments: Sequence[tuple[Any, ...] | None]) -> list[Any]:
+        """Call it in each process that has arguments. The workers run while this one does."""
+        own, *others = arguments
+        busy = [pair for pair in zip(self._workers, others, strict=False) if pair[1] is not None]
         for worker, theirs in busy:
-            worker.ask(method, *theirs)
-        return [getattr(self.local, method)(*arguments[0]), *(w.answer() for w, _ in busy)]
+            worker.send((method, theirs))
+        answers = [] if own is None else [getattr(self._local, method)(*own)]
+        return answers + [worker.answer() for worker, _ in busy]
 
     def _spread(self, method: str, slots: Sequence[int], rows: NDArray, *rest: Any) -> Any:
-        here = getattr(self.local, method)
-        if not self._workers:
-            return here(slots, rows, *rest)
-        numbers, processes = np.asarray(slots), self.processes
-        own, *shares = (np.flatnonzero(numbers % processes == i) for i in range(processes))
-        busy = [pair for pair in zip(self._workers, shares, strict=True) if len(pair[1])]
-        for worker, share in busy:
-            worker.ask(method, numbers[share].tolist(), rows[share], *rest)
-        answers = [here(numbers[own].tolist(), rows[own], *rest)] if len(own) else []
-        answers += [worker.answer() for worker, _ in busy]
-        order = np.concatenate([own, *shares]).argsort()
-        return [np.concatenate(parts)[order] for parts in zip(*answers, strict=True)]
+        """The answers of the processes, and the order that puts their rows back as in `slots`."""
+        numbers = np.asarray(slots)
+        shares = [np.flatnonzero(numbers % self.processes == i) for i in range(self.processes)]
+        arguments = [(numbers[s].tolist(), rows[s], *rest) if len(s) else None for s in shares]
+        return self._everywhere(method, arguments), np.concatenate(shares).argsort()
 
 
 def processes_for(seconds_per_step: float, slots: int, steps: int, cores: int) -> int:
@@ -86,8 +86,12 @@ def processes_for(seconds_per_step: float, slots: int, steps: int, cores: int) -
 @contextmanager
 def open_vec_env(
     env_info: EnvInfo, slots: int, steps: int, processes: int | None, say: Say
-) -> Iterator[ProcessVecEnv]:
+) -> Iterator[VecEnv]:
     """For about `steps` steps. However it is left, no environment or process stays open."""
+    if make := env_info.factory.make_vector:
+        with closing(make(env_info.host_config, slots)) as vec_env:
+            yield vec_env
+        return
     wanted = processes or processes_for(env_info.seconds_per_step, slots, steps, loky.cpu_count())
     wanted = min(wanted, slots)
     workers: list[Worker] = []
@@ -100,8 +104,8 @@ def open_vec_env(
                 say(f"stepping in one process, as {obstacle}")
             else:
                 say(f"stepping {slots} copies in {wanted} processes")
-        with closing(SyncVecEnv(env_info.host_config)) as local:
-            yield ProcessVecEnv(slots, local, workers)
+        with closing(SyncVecEnv(env_info.host_config, slots)) as local:
+            yield ProcessVecEnv(local, workers) if workers else local
     finally:
         _stop_workers(workers)
 
@@ -127,7 +131,7 @@ def _start_workers(
         for _ in range(count):
             workers.append(Worker())
         for worker in workers:
-            worker.ask("open", env_info.factory.file, config, env_info.actions)
+            worker.send((env_info.factory.file, config, env_info.actions))
         samples = [worker.answer() for worker in workers]
     except Exception as error:
         return (
@@ -147,7 +151,7 @@ def _start_workers(
 
 def _stop_workers(workers: list[Worker]) -> None:
     for worker in workers:
-        worker.dismiss()
+        worker.stop()
     interrupted = isinstance(sys.exception(), KeyboardInterrupt)
     deadline = time.monotonic() + (
         SECONDS_TO_CLOSE_IF_INTERRUPTED if interrupted else SECONDS_TO_CLOSE

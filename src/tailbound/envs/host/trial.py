@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from copy import copy
+from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from tailbound.envs.actions import Actions
 from tailbound.envs.host.env import HostEnv, HostStep, never_ends
 from tailbound.envs.signals import names_in, never_reported
-from tailbound.errors import InputError, SimulatorError
+from tailbound.errors import InputError, explained
 
 TRIAL_EPISODES = 10
 ENOUGH_STEPS = 2_000
@@ -55,18 +56,17 @@ def same(first: NDArray[np.float64], second: NDArray[np.float64]) -> bool:
 
 
 def require_any_seed(env: HostEnv) -> None:
+    def refused(seed: int, error: Exception) -> InputError:
+        env.reset()  # if this fails too, the seed is not the cause
+        return InputError(
+            f"reset(seed={seed}) failed ({type(error).__name__}: {error}), and seeds may be "
+            f"anything from 0 to {LARGEST_SEED:,}. If the seed picks one of N scenarios, map "
+            "it first, in `reset` or in a wrapper: seed = None if seed is None else seed % N."
+        )
+
     for seed in (0, LARGEST_SEED):
-        try:
+        with explained(partial(refused, seed)):
             env.reset(seed)
-        except (InputError, SimulatorError):
-            raise
-        except Exception as error:
-            env.reset()  # if this fails too, the seed is not the cause
-            raise InputError(
-                f"reset(seed={seed}) failed ({type(error).__name__}: {error}), and seeds may be "
-                f"anything from 0 to {LARGEST_SEED:,}. If the seed picks one of N scenarios, map "
-                "it first, in `reset` or in a wrapper: seed = None if seed is None else seed % N."
-            ) from error
 
 
 def try_out(env: HostEnv, actions: Actions) -> Trial:

@@ -1,7 +1,8 @@
-"""Several Gymnasium environments in one process, reset and stepped in batches."""
+"""The vector env that training and verdicts step, and its plainest kind."""
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from typing import Any, NamedTuple
@@ -24,34 +25,43 @@ class Stepped(NamedTuple):
     ended: Bool[np.ndarray, " slots"]
 
 
-class SyncVecEnv:
-    """A slot's environment is made when it is first reset."""
+class VecEnv(ABC):
+    """Slots that are reset and stepped apart, and never reset themselves.
 
-    def __init__(self, config: HostConfig) -> None:
-        self._config, self.envs = config, dict[int, HostEnv]()
-        self.seconds_to_make = math.inf
-        """The least that it has taken to make an instance."""
+    A seed should decide an episode. No flag promises that, because a verdict tests it by `follow`.
+    """
 
-    def env(self, slot: int) -> HostEnv:
-        if slot not in self.envs:
-            began = time.perf_counter()
-            self.envs[slot] = HostEnv(self._config)
-            self.seconds_to_make = min(self.seconds_to_make, time.perf_counter() - began)
-        return self.envs[slot]
+    size: int
+    processes: int = 1
+    seconds_to_make: float = 0.0
+    """The least that it has taken to make an instance."""
+
+    @abstractmethod
+    def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> NDArray[np.float32]:
+        """The first observations, flattened."""
+
+    @abstractmethod
+    def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
+        """Hold each action for `repeat` steps, or until its episode ends."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close every instance. A slot gets a new one when it is next reset."""
 
     def renew(self, seed: int | None = None) -> None:
-        """Leave one new instance, in slot 0. A seed also goes to the generators that it holds."""
+        """Let slot 0 have a new instance. A seed is for any generators that it holds."""
         self.close()
-        env = self.env(0)
-        if seed is not None:
-            reseed_generators(env.env, seed)
 
-    def follows(self, script: Script, repeat: int, anew: bool, reseed: bool) -> bool:
-        """Whether the script's seed and actions give its episode again, in slot 0."""
+    def age(self) -> None:
+        """Put slot 0 through a reset that nothing follows."""
+        self.reset([0], [0])
+
+    def follow(self, scripts: Sequence[Script], repeat: int, anew: bool, reseed: bool) -> bool:
+        """Whether the seed and actions of a script give its episode again. A process gets one."""
+        (script,) = scripts
         if anew:
             self.renew(script.seed if reseed else None)
-        width = repeat * len(self._config.signals)
-        row, ended = first_rows(*self.reset([0], [script.seed]), width), False
+        row, ended = first_rows(self.reset([0], [script.seed]), len(script.rows[0]) - 1), False
         for action, expected in zip(script.actions, script.rows, strict=False):
             if ended or row.tobytes() != expected.tobytes():
                 return False
@@ -62,15 +72,38 @@ class SyncVecEnv:
             row = rows_of(observations, signals)
         return ended and row.tobytes() == script.rows[-1].tobytes()
 
-    def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> tuple[NDArray[np.float32]]:
+
+class SyncVecEnv(VecEnv):
+    """Gymnasium environments, stepped in turn in this process."""
+
+    def __init__(self, config: HostConfig, size: int) -> None:
+        self._config, self.size, self.envs = config, size, dict[int, HostEnv]()
+        self.seconds_to_make = math.inf
+
+    def env(self, slot: int) -> HostEnv:
+        if slot not in self.envs:
+            began = time.perf_counter()
+            self.envs[slot] = HostEnv(self._config)
+            self.seconds_to_make = min(self.seconds_to_make, time.perf_counter() - began)
+        return self.envs[slot]
+
+    def renew(self, seed: int | None = None) -> None:
+        self.close()
+        env = self.env(0)
+        if seed is not None:
+            reseed_generators(env.env, seed)
+
+    def age(self) -> None:
+        self.env(0).reset()
+
+    def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> NDArray[np.float32]:
         rows = []
         for slot, seed in zip(slots, seeds, strict=True):
             env = self.env(slot)
             rows.append(env.observations.flatten(env.reset(int(seed))))
-        return (self._finite(slots, rows),)
+        return self._finite(slots, rows)
 
     def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
-        """Hold each action for `repeat` steps, or until its episode ends."""
         signals = np.full((len(slots), repeat, len(self._config.signals)), np.nan)
         rows, ended = [], np.zeros(len(slots), bool)
         for row, slot in enumerate(slots):

@@ -1,8 +1,8 @@
 """The built-in tasks, a module each. A module is imported only when its task is asked for."""
 
 import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
@@ -30,17 +30,11 @@ NAMES = tuple(HORIZONS)
 class Preset:
     """Defaults that suit an environment. Each is the same for every method."""
 
-    steps: int
+    steps: int | None = None
     constraint: str = "none"
     repeat: int = 1
-    width: int = 64
-    discount: float | None = None
-    trace: float | None = None
-    recency: float = 0.0
-    learning_rate: float | None = None
-    floor: float | None = None
-    warm_up: float | None = None
-    first_multiplier: float | None = None
+    settings: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """They replace the values of these names in `learn.defaults.settings`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +48,7 @@ MUJOCO = {
     "HalfCheetah-v5": Preset(steps=1_000_000),
     "Hopper-v5": Preset(steps=1_000_000),
     # A stroke pays off long afterwards, and a short view settles for one lunge.
-    "Swimmer-v5": Preset(steps=1_000_000, discount=0.999, trace=0.99),
+    "Swimmer-v5": Preset(steps=1_000_000, settings={"discount": 0.999, "trace": 0.99}),
     "Walker2d-v5": Preset(steps=2_000_000),
 }
 """For Gymnasium's own environments, under their own ids."""

@@ -26,8 +26,8 @@ TASK = Task(
     summary="a fitted twin of Safety-Gymnasium's CarGoal1: reach goals, keep out of hazards",
     make=CarGoal,
     constraint="cvar(cost, 0.9) <= 25",
-    learning_rate=0.008,
-    floor=0.9,  # dodging a hazard is a skill, and the plain cost teaches it best
     steps=200_000_000,
     repeat=4,
+    # Dodging a hazard is a skill, and the plain cost teaches it best.
+    settings={"learning_rate": 0.008, "floor": 0.9},
 )

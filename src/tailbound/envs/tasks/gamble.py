@@ -14,5 +14,5 @@ TASK = Task(
     make=lambda: repeated_choice(BETS, HORIZONS["gamble"]),
     constraint="cvar(cost, 0.9) <= 8",
     steps=3_000_000,
-    width=32,
+    settings={"width": 32},
 )

@@ -13,5 +13,5 @@ TASK = Task(
     make=lambda: repeated_choice(BETS, HORIZONS["hihr"], shows_step=False),
     constraint="cvar(cost, 0.9) <= 15",
     steps=3_000_000,
-    width=32,
+    settings={"width": 32},
 )

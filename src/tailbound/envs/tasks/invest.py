@@ -32,5 +32,5 @@ TASK = Task(
     make=make,
     constraint="cvar(return, 0.9) >= 25",
     steps=3_000_000,
-    width=32,
+    settings={"width": 32},
 )

@@ -10,5 +10,5 @@ TASK = Task(
     make=lambda: repeated_choice(BETS, HORIZONS["lotto"]),
     constraint="cvar(cost, 0.9) <= 16",
     steps=4_000_000,
-    width=32,
+    settings={"width": 32},
 )

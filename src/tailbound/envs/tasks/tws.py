@@ -10,5 +10,5 @@ TASK = Task(
     make=lambda: repeated_choice(BETS, HORIZONS["tws"]),
     constraint="cvar(cost, 0.9) <= 40",
     steps=3_000_000,
-    width=32,
+    settings={"width": 32},
 )

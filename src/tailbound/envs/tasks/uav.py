@@ -84,8 +84,10 @@ TASK = Task(
     constraint="max(cost) <= 0",
     steps=160_000_000,
     repeat=2,
-    discount=0.98,
-    recency=2.0,  # untrained flights stray by hundreds of metres
-    warm_up=0.3,  # under an earlier or a sharper penalty it learns to hover
-    first_multiplier=0.2,
+    settings={
+        "discount": 0.98,
+        "recency": 2.0,  # untrained flights stray by hundreds of metres
+        "warm_up": 0.3,  # under an earlier or a sharper penalty it learns to hover
+        "first_multiplier": 0.2,
+    },
 )

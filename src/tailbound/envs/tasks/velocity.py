@@ -28,7 +28,7 @@ class VelocityRobot(NamedTuple):
 
 
 NO_CONTACTS = (("include_cfrc_ext_in_observation", False), ("contact_cost_weight", 0.0))
-FROM_THE_START = {"warm_up": 0.0, "first_multiplier": 0.3}
+FROM_THE_START = {"settings": {"warm_up": 0.0, "first_multiplier": 0.3}}
 """Far past the limit, slowing a little saves nothing, so a fast gait must never be learnt."""
 SURVIVAL = 1.0
 ADDS_MARGINS = (3, 5)

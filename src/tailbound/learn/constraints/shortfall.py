@@ -6,20 +6,18 @@ at β; and λ follows the shortfall of the CVaR below β by `LogMultiplier`. D i
 The reward and the shortfall are each divided by their deviation, so our λ has no units.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array
 
 from tailbound.errors import InputError, require
-from tailbound.learn import actor_critic
-from tailbound.learn.actor_critic import Estimates, Learner
 from tailbound.learn.constraints.multipliers import LogMultiplier, relative_error
+from tailbound.learn.constraints.rule import ConstraintRule, Totals, Whole
 from tailbound.learn.constraints.window import Window
+from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
-from tailbound.learn.settings import Learning
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.measures import CVaR, Mean
 from tailbound.risk.totals import RETURN
@@ -53,15 +51,10 @@ def on_the_return(name: str, constraints: tuple[Constraint, ...]) -> tuple[Const
 
 
 def _share(constraint: Constraint) -> float:
-    """One whose CVaR implies the constraint where there is such, as for a chance or the mean."""
+    """A tail share whose CVaR implies the constraint, as for a chance or the mean; or else 10%."""
     chance = constraint.counts_episodes and constraint.allowed > 0
     implied = chance or isinstance(constraint.measure, CVaR | Mean)
     return constraint.tail_share if implied else PLAIN_RISK.tail_share
-
-
-def with_tail(problem: Problem) -> Problem:
-    """With no constraint, α = 0.9. Either way the critic sees the return so far."""
-    return problem if problem.constraints else replace(problem, constraints=(PLAIN_RISK,))
 
 
 class Shortfall(NamedTuple):
@@ -70,73 +63,59 @@ class Shortfall(NamedTuple):
     beta: Array
     multiplier: LogMultiplier
 
-    @classmethod
-    def init(cls, problem: Problem) -> "Shortfall":
-        (constraint,) = with_tail(problem).constraints
-        beta = jnp.float32(constraint.limit)
-        return cls(Window.init(problem, constraint), beta, beta, LogMultiplier.init())
 
-    def updated(
-        self,
-        problem: Problem,
-        adaptation: Adaptation,
-        segment: Segment,
-        aims: Aims,
-        progress: Array,
-    ) -> "Shortfall":
-        (constraint,) = with_tail(problem).constraints
-        window, replaced = self.window.following(problem, constraint, segment)
-        wider = replace(constraint, measure=CVaR(adaptation.beta_share))
-        beta = -aims.limits[0] if problem.constraints else -window.risk(wider)
+@dataclass(frozen=True)
+class ShortfallRule(ConstraintRule):
+    """The cost is (η − D)⁺/(1 − α). `penalty.is_earned` says why it is charged at the end."""
+
+    adaptation: Adaptation | None
+    """None if a constraint fixes β."""
+    warm_up: float
+
+    @classmethod
+    def of(cls, problem: Problem, adaptation: Adaptation, warm_up: float) -> "ShortfallRule":
+        """With no constraint, α = 0.9. Either way the critic sees the return so far."""
+        if problem.constraints:
+            return cls(problem, None, warm_up)
+        return cls(replace(problem, constraints=(PLAIN_RISK,)), adaptation, warm_up)
+
+    def init(self) -> Shortfall:
+        (constraint,) = self.problem.constraints
+        beta = jnp.float32(constraint.limit)
+        return Shortfall(Window.init(self.problem, constraint), beta, beta, LogMultiplier.init())
+
+    def observe(self, state: Shortfall, segment: Segment, aims: Aims, progress: Array) -> Shortfall:
+        (constraint,), adaptation = self.problem.constraints, self.adaptation
+        window, replaced = state.window.following(self.problem, constraint, segment)
+        if adaptation:
+            beta, speed = -window.risk(replace(constraint, measure=CVaR(adaptation.beta_share))), 1
+        else:
+            beta, speed = -aims.limits[0], ETA_RATE * replaced
         returns = jnp.sort(-window.losses)
         quantile = returns[min(int(constraint.tail_share * len(returns)), len(returns) - 1)]
-        pace = ETA_RATE * replaced if problem.constraints else 1
-        eta = jnp.maximum(self.eta + pace * window.full * (quantile - self.eta), beta)
+        eta = jnp.maximum(state.eta + speed * window.full * (quantile - state.eta), beta)
         error = relative_error(window.risk(constraint), -beta) * window.full
-        started = (progress >= problem.warm_up) & window.full
-        multiplier = self.multiplier.updated(error, replaced, progress, started)
-        if not problem.constraints:
+        started = (progress >= self.warm_up) & window.full
+        multiplier = state.multiplier.updated(error, replaced, progress, started)
+        if adaptation:
             capped = jnp.minimum(multiplier.value, adaptation.most_multiplier)
             multiplier = multiplier._replace(value=capped)
         return Shortfall(window, eta, beta, multiplier)
 
-    def advantage(
-        self, problem: Problem, settings: Learning, learner: Learner, segment: Segment
-    ) -> tuple[Learner, Estimates, Float[Array, "steps slots"]]:
-        """Of D − λ/(1 − α)·(η − D)⁺. `penalty.is_earned` says why it is charged at the end."""
-        problem = with_tail(problem)
-        short = jnp.maximum(self.eta - segment.after[..., 0], 0) / problem.constraints[0].tail_share
-        learner, estimates = actor_critic.estimate(
-            problem, settings, learner, segment, [segment.whole * short], undiscounted=[True]
-        )
-        return learner, estimates, actor_critic.lagrangian(estimates, [self.multiplier.value])
+    def costs(
+        self, state: Shortfall, before: Totals, after: Totals, whole: Whole, progress: Array
+    ) -> list[Array]:
+        share = self.problem.constraints[0].tail_share
+        return [whole * (jnp.maximum(state.eta - after[..., 0], 0) / share)]
 
-    def metrics(self, problem: Problem) -> dict[str, Array]:
-        held = problem.constraints[0] if problem.constraints else f"{PLAIN_RISK.quantity} >= beta"
-        return {f"multiplier of {held}": self.multiplier.value, "eta": self.eta, "beta": self.beta}
+    def multipliers(self, state: Shortfall) -> list[Array]:
+        return [state.multiplier.value]
 
+    @property
+    def undiscounted(self) -> list[bool]:
+        return [True]
 
-class State(NamedTuple):
-    learner: Learner
-    shortfall: Shortfall
-
-    def improved(
-        self,
-        improve: Callable[..., tuple[Learner, dict[str, Array]]],
-        problem: Problem,
-        adaptation: Adaptation,
-        settings: Learning,
-        segment: Segment,
-        aims: Aims,
-        progress: Array,
-        key: PRNGKeyArray,
-    ) -> tuple["State", dict[str, Array]]:
-        """Move η, β and λ, and then the networks by `improve`: PPO's step or the plain one."""
-        shortfall = self.shortfall.updated(problem, adaptation, segment, aims, progress)
-        learner, estimates, advantage = shortfall.advantage(
-            problem, settings, self.learner, segment
-        )
-        learner, metrics = improve(
-            problem, settings, learner, segment, estimates, advantage, progress, key
-        )
-        return State(learner, shortfall), metrics | shortfall.metrics(problem)
+    def metrics(self, state: Shortfall) -> Metrics:
+        held = f"{PLAIN_RISK.quantity} >= beta" if self.adaptation else self.problem.constraints[0]
+        value = state.multiplier.value
+        return {f"multiplier of {held}": value, "eta": state.eta, "beta": state.beta}

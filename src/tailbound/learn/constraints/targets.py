@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from tailbound.learn.constraints.penalty import STEERED_TAIL, stops_on
+from tailbound.learn.constraints.hard import reach
+from tailbound.learn.constraints.penalty import stops_on
 from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import TIGHTEN_FROM
 from tailbound.risk.check import means_never
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import Constraint, is_hard
 from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
-from tailbound.risk.measures import CVaR, Floats, Worst, risk_of
+from tailbound.risk.measures import CVaR, Floats
 
 WAIT_UNTIL = 0.75
 """How long a tail that has begun to gather on the limit is given to settle there."""
@@ -17,7 +18,6 @@ STEERING = 0.01
 """How closely the multiplier can hold a risk: 1% of the limit, or a tenth of the totals' spread."""
 STEERING_SEVERAL = 0.03
 """Multipliers disturb each other, and a candidate must keep every limit at once."""
-REACH_MARGIN = 1.5
 FEWEST_EPISODES = 30
 
 
@@ -38,8 +38,8 @@ def aim(
     limit = constraint.allowed
     if progress < TIGHTEN_FROM or len(totals) < FEWEST_EPISODES:
         return limit, False
-    if isinstance(constraint.measure, Worst):
-        return limit - _capped(_reach(constraint, totals), constraint, history), False
+    if is_hard(constraint):
+        return limit - _capped(reach(constraint, totals), constraint, history), False
     if means_never(constraint, history):
         return limit, False
     if isinstance(constraint.measure, CVaR):
@@ -54,18 +54,6 @@ def aim(
     steering = STEERING if among == 1 else STEERING_SEVERAL
     margin = max(margin, steering * min(abs(limit), 10 * float(scores.std())))
     return limit - _capped(margin, constraint, history), False
-
-
-def _reach(constraint: Constraint, totals: Floats) -> float:
-    """How far the verdict's worst episode may lie past the tail that steers a hard limit.
-
-    A tail that gathers on one value comes from whole units, and what passes it is exploration.
-    """
-    losses = np.sort(constraint.losses(totals, tolerance=TOLERANCE))
-    worst_quarter = losses[-len(losses) // 4 :]
-    if np.unique(worst_quarter, return_counts=True)[1].max() > len(worst_quarter) / 4:
-        return 0.0
-    return REACH_MARGIN * float(losses[-1] - risk_of(STEERED_TAIL, losses))
 
 
 def _capped(margin: float, constraint: Constraint, history: History) -> float:

@@ -6,7 +6,7 @@ If it truly never rose on average, B(initial) would bound the chance of ever bei
     P(unsafe) ≤ E[maxₜ B(xₜ)] / min B(unsafe),
 
 which holds for any B, by Markov's inequality. We can take the minimum only over samples,
-and the flights are a model's, so it is an estimate.
+and the rollouts are a model's, so it is an estimate.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from jaxtyping import Array, Float
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 
-Flights = Float[Array, "decisions+1 batch state"]
+Rollouts = Float[Array, "decisions+1 batch state"]
 
 BACKGROUND = 0.1
 
@@ -31,20 +31,20 @@ class Barrier(NamedTuple):
     def logit(self, states: Array) -> Array:
         return self.network(self.units(states))[..., 0]
 
-    def loss(self, flights: Flights, unsafe: Array, background: Array) -> Array:
+    def loss(self, rollouts: Rollouts, unsafe: Array, background: Array) -> Array:
         """B(initial) + (1 − B(unsafe)) + rises, as log losses, which never go flat.
 
         GSBF's loss has no `background`, on which B is weakly held down. Without it B is high
-        everywhere but along the present flights, and so shows no way round anything.
+        everywhere but along the present rollouts, and so shows no way round anything.
         """
-        initial, inside, elsewhere = map(self.logit, (flights[0], unsafe, background))
+        initial, inside, elsewhere = map(self.logit, (rollouts[0], unsafe, background))
         low = softplus(initial).mean() + BACKGROUND * softplus(elsewhere).mean()
-        return softplus(-inside).mean() + low + BACKGROUND**2 * self.rises(flights)
+        return softplus(-inside).mean() + low + BACKGROUND**2 * self.rises(rollouts)
 
-    def rises(self, flights: Flights) -> Array:
-        """Σₜ (ΔB)⁺ of an average flight, on the scale −log(1 − B), which is B where that is low."""
-        return jax.nn.relu(jnp.diff(softplus(self.logit(flights)), axis=0)).sum(axis=0).mean()
+    def rises(self, rollouts: Rollouts) -> Array:
+        """Σₜ (ΔB)⁺ of a mean rollout, on the scale −log(1 − B), which is B where that is low."""
+        return jax.nn.relu(jnp.diff(softplus(self.logit(rollouts)), axis=0)).sum(axis=0).mean()
 
-    def chance_bound(self, flights: Flights, unsafe: Array) -> Array:
-        along, inside = (jax.nn.sigmoid(self.logit(states)) for states in (flights, unsafe))
+    def chance_bound(self, rollouts: Rollouts, unsafe: Array) -> Array:
+        along, inside = (jax.nn.sigmoid(self.logit(states)) for states in (rollouts, unsafe))
         return jnp.minimum(along.max(axis=0) / inside.min(), 1).mean()

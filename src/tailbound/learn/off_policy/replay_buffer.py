@@ -1,16 +1,10 @@
-"""A ring of the latest transitions, for methods that learn from old ones too."""
+"""A ring buffer of the latest transitions, for methods that learn from old ones too."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
-
-from tailbound.learn.problem import Problem
-from tailbound.policy.distributions import distribution_for
-
-NUMBERS_KEPT = 2**24
-"""By default, at most: the ring is part of every checkpoint."""
 
 
 class ReplayBuffer(NamedTuple):
@@ -25,7 +19,7 @@ class ReplayBuffer(NamedTuple):
         return cls(rows, jnp.int32(0), jnp.int32(0))
 
     def extended(self, rows: Any, wanted: Array) -> "ReplayBuffer":
-        """With the `wanted` of `rows`. Both start with the axes (steps, slots)."""
+        """Add those of `rows` that are `wanted`. Both start with the axes (steps, slots)."""
         capacity, wanted = len(jax.tree.leaves(self.rows)[0]), wanted.ravel()
         rank = jnp.cumsum(wanted, dtype=jnp.int32)
         kept = wanted & (rank > rank[-1] - capacity)
@@ -45,8 +39,3 @@ class ReplayBuffer(NamedTuple):
 
     def at(self, places: Array) -> Any:
         return jax.tree.map(lambda x: x[places], self.rows)
-
-
-def default_capacity(problem: Problem) -> int:
-    row = 2 * problem.observations.size + distribution_for(problem.actions).size + 8
-    return max(min(problem.all_decisions, NUMBERS_KEPT // row, 10**6), 1)

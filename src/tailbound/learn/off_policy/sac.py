@@ -1,19 +1,18 @@
 """One step of soft actor-critic (Haarnoja et al., 2018), with a critic of each cost's tail."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.learn.off_policy.action_values import CostCritic, CriticInput
+from tailbound.learn.optimiser import AdamState, adam
 from tailbound.policy.distributions import Categorical, Squashed
 from tailbound.policy.network import Network
 
-ADAM: Any = optax.scale_by_adam()
 AVERAGING = 0.01
 DAMPING = 1.0
 
@@ -44,13 +43,13 @@ class SacLearner(NamedTuple):
     actor: Network
     critics: SacCritics
     targets: SacCritics
-    optimiser: Any
+    optimiser: AdamState
     log_alpha: Array
     betas: Float[Array, " costs"]
 
     @classmethod
     def init(cls, actor: Network, critics: SacCritics) -> "SacLearner":
-        optimiser, betas = ADAM.init((actor, critics)), jnp.zeros(len(critics.costs))
+        optimiser, betas = AdamState.init((actor, critics)), jnp.zeros(len(critics.costs))
         return cls(actor, critics, critics, optimiser, jnp.log(0.1), betas)
 
 
@@ -130,7 +129,7 @@ def step(
         return policy_loss + value_loss, {"value_loss": value_loss, "entropy": now.entropy.mean()}
 
     gradients, metrics = jax.grad(loss, has_aux=True)((learner.actor, fixed))
-    updates, optimiser = ADAM.update(gradients, learner.optimiser)
+    updates, optimiser = adam(gradients, learner.optimiser)
     actor, critics = jax.tree.map(lambda p, u: p - rate * u, (learner.actor, fixed), updates)
     shortage = jnp.clip(target_entropy(distribution, progress) - metrics["entropy"], -1, 1)
     return SacLearner(

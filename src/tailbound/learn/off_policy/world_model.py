@@ -1,4 +1,4 @@
-"""A learned stochastic model of the observations, and flights through it."""
+"""A learned stochastic model of the observations, and rollouts through it."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tailbound.learn.optimiser import step_down
+from tailbound.learn.optimiser import Optimiser
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
@@ -64,18 +64,15 @@ class Simulator(NamedTuple):
         def step(carry: tuple[Model, Any], batch: tuple[Array, Array, Array]) -> tuple[Any, Array]:
             state, sample, change = batch
             change = (change - self.changes.mean) * self.changes.scale
-
-            def loss(model: Model) -> tuple[Array, Array]:
-                value = model.loss(self.states(state), sample, change)
-                return value, value
-
-            model, optimiser, value = step_down(loss, *carry, rate)
-            return (model, optimiser), value
+            loss, slope = jax.value_and_grad(Model.loss)(
+                carry[0], self.states(state), sample, change
+            )
+            return Optimiser().step(slope, *carry, rate), loss
 
         (model, optimiser), losses = jax.lax.scan(step, (self.model, optimiser), batches)
         return self._replace(model=model), optimiser, losses.mean()
 
-    def flights(
+    def rollouts(
         self, policy: Policy, starts: Array, decisions: int, key: PRNGKeyArray
     ) -> tuple[Float[Array, "decisions+1 batch state"], Float[Array, "decisions batch sample"]]:
         """States and samples, differentiable in the policy."""
@@ -83,7 +80,7 @@ class Simulator(NamedTuple):
         noises = jax.random.normal(key, (decisions, len(starts), size + policy.actions.size))
 
         def decision(state: Array, noise: Array) -> tuple[Array, tuple[Array, Array]]:
-            outputs = policy.network(policy.normaliser(state))
+            outputs = policy.outputs(state)
             sample = policy.distribution.sample(outputs, noise[:, size:], policy.temperature)
             state = self.step(state, sample, noise[:, :size])
             return state, (state, sample)

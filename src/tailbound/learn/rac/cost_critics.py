@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.errors import InputError, require
 from tailbound.learn import actor_critic
 from tailbound.learn.constraints.window import step_losses
-from tailbound.learn.optimiser import OPTIMISER, descend
+from tailbound.learn.optimiser import OptimiserState
 from tailbound.learn.problem import Problem
 from tailbound.learn.quantiles import QuantileNetwork, quantile_huber, stratified_levels
 from tailbound.learn.settings import Learning, given
@@ -44,17 +44,12 @@ class Critics:
             if (value := getattr(self, name)) not in (None, *known):
                 raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}.")
 
-    def filled(self, backward: str, target: str) -> "Critics":
-        return replace(
-            self, backward=self.backward or backward, backward_target=self.backward_target or target
-        )
-
 
 class CostCritics(NamedTuple):
     """The backward critic is not here: the policy needs it to act, and holds it in its memory."""
 
     forward: QuantileNetwork
-    optimiser: Any
+    optimiser: OptimiserState
     so_far: Normaliser
 
     @classmethod
@@ -62,7 +57,7 @@ class CostCritics(NamedTuple):
         cls, memory: QuantileLevel, inputs: int, settings: Learning, key: PRNGKeyArray
     ) -> "CostCritics":
         forward = QuantileNetwork.init(inputs, given(settings.width), key)
-        return cls(forward, OPTIMISER.init((forward, memory.critic)), Normaliser.init(1))
+        return cls(forward, settings.optimiser.init((forward, memory.critic)), Normaliser.init(1))
 
     def seeing(self, so_far: Float[Array, "steps slots"]) -> "CostCritics":
         return self._replace(so_far=self.so_far.updated(so_far[..., None]))
@@ -158,17 +153,9 @@ def fit(
         }
         return sum(losses.values()), losses
 
-    (forward, backward), optimiser, losses = descend(
-        loss,
-        (state.forward, memory.critic),
-        state.optimiser,
-        jax.tree.map(lambda rows: rows[1::2], examples),
-        rate=actor_critic.rate(settings, progress),
-        passes=given(settings.passes),
-        minibatches=settings.minibatches,
-        key=key,
-        weight_decay=given(settings.weight_decay),
-        muon_steps=given(settings.muon_steps),
+    odd, rate = jax.tree.map(lambda x: x[1::2], examples), actor_critic.rate(settings, progress)
+    (forward, backward), optimiser, losses = settings.optimiser.fit(
+        loss, (state.forward, memory.critic), state.optimiser, odd, rate, key
     )
     policy = replace(policy, memory=replace(memory, critic=backward, unit=unit))
     return state._replace(forward=forward, optimiser=optimiser), policy, losses

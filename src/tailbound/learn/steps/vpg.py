@@ -1,69 +1,32 @@
 """The plain policy gradient: one step a batch on −mean(log π·A) (Williams, 1992)."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.learn import actor_critic
-from tailbound.learn.actor_critic import Estimates, Learner
-from tailbound.learn.optimiser import OPTIMISER, descend
-from tailbound.learn.problem import Problem
-from tailbound.learn.settings import Learning, given
+from tailbound.learn.actor_critic import Batch, Learner, actor_rate, advanced, fit_critic
+from tailbound.learn.optimiser import Metrics
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.network import Network
-from tailbound.rollout.segment import Segment
 
 STRIDE = 5
 """The actor's rate over the critic's. It takes one step where PPO's takes dozens."""
 
 
-def apart(learner: Learner) -> Learner:
-    """With an optimiser for each network, since they step at different times."""
-    networks = learner.policy.network, learner.critic
-    return learner._replace(optimiser=tuple(map(OPTIMISER.init, networks)))
+def step(learner: Learner, batch: Batch, key: PRNGKeyArray) -> tuple[Learner, Metrics]:
+    policy, segment, keys = learner.policy, batch.segment, jax.random.split(key)
+    distribution, inputs = distribution_for(policy.actions), policy.normaliser(segment.inputs[:-1])
 
+    def loss(actor: Network, rows: Any, _: PRNGKeyArray) -> tuple[Array, Metrics]:
+        outputs = actor(rows[0])
+        logs = distribution.log_probability(outputs, rows[1], policy.temperature)
+        return distribution.regulariser(outputs, batch.barrier) - jnp.mean(logs * rows[2]), {}
 
-def improve(
-    problem: Problem,
-    settings: Learning,
-    learner: Learner,
-    segment: Segment,
-    estimates: Estimates,
-    advantage: Float[Array, "steps slots"],
-    progress: Array,
-    key: PRNGKeyArray,
-) -> tuple[Learner, dict[str, Array]]:
-    policy, advantage = learner.policy, actor_critic.standardised(advantage)
-    distribution, (actor_key, critic_key) = distribution_for(policy.actions), jax.random.split(key)
-
-    def loss(actor: Network, batch: Any, _: PRNGKeyArray) -> tuple[Array, Any]:
-        outputs = actor(batch[0])
-        logs = distribution.log_probability(outputs, batch[1], policy.temperature)
-        penalty = distribution.regulariser(outputs, actor_critic.barrier(settings, progress))
-        return penalty - jnp.mean(logs * batch[2]), {}
-
-    inputs, rate = policy.normaliser(segment.inputs[:-1]), actor_critic.rate(settings, progress)
-    actor, actor_optimiser, _ = descend(
-        loss,
-        policy.network,
-        learner.optimiser[0],
-        (inputs, segment.samples, advantage),
-        rate=STRIDE * rate * actor_critic.quietness(settings, policy, progress),
-        passes=1,
-        minibatches=1,
-        key=actor_key,
-        weight_decay=given(settings.weight_decay),
-        muon_steps=given(settings.muon_steps),
-    )
+    once = replace(batch.settings.optimiser, passes=1, minibatches=1)
+    data, rate = (inputs, segment.samples, batch.standardised), actor_rate(policy, batch, STRIDE)
+    actor, state, _ = once.fit(loss, policy.network, learner.actor_optimiser, data, rate, keys[0])
     kl = distribution.divergence(policy.network(inputs), actor(inputs), policy.temperature).mean()
-    critic, critic_optimiser, metrics = actor_critic.fit_critic(
-        settings, learner.critic, learner.optimiser[1], estimates, progress, critic_key
-    )
-    policy, noise = actor_critic.next_policy(
-        problem, settings, policy, actor, segment, advantage, progress
-    )
-    optimisers = actor_optimiser, critic_optimiser
-    learner = learner._replace(policy=policy, critic=critic, optimiser=optimisers)
-    return learner, metrics | noise | {"kl": kl}
+    return advanced(learner, batch, (actor, state, {"kl": kl}), fit_critic(learner, batch, keys[1]))

@@ -1,0 +1,164 @@
+"""The value of every size and setting that a user may leave out, each with its reason.
+
+What is given wins, then a built-in task's preset, and then the rule here. A run works these out
+once and saves them, so an edit to this file or to a preset never changes a run that has begun.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tailbound.envs.info import EnvInfo
+from tailbound.hardware.devices import on_cpu
+from tailbound.learn.optimiser import Optimiser
+from tailbound.learn.problem import Problem
+from tailbound.policy.distributions import distribution_for
+from tailbound.risk.check import FEWEST_IN_TAIL
+from tailbound.risk.constraint import Constraint, has_hard_limit, is_hard
+from tailbound.risk.measures import CVaR
+
+GPU_SCALE = 32
+"""A batch and a round may be this many times larger on a GPU than on a CPU."""
+VALIDATION_SHARE = 1 / 4
+"""Where steps are dear, choosing a policy may cost this share of the training steps."""
+STEPS_ONE_AT_A_TIME = 400_000
+"""A policy that is not ours plays slowly, so its verdict is sized as if after these steps."""
+RAC_CRITICS = {"backward": "spline", "backward_target": "total"}
+"""These follow a skewed cost, where the paper's symmetric critics put a whole tail at level 1."""
+RAC_PAPER_CRITICS = {"backward": "nn", "backward_target": "bootstrap"}
+
+
+def settings(problem: Problem, preset: Mapping[str, Any]) -> dict[str, Any]:
+    """`Problem.resolved`: each value that does not depend on another setting."""
+    cheap, episodes = problem.cheap_steps, problem.episodes_per_iteration * problem.iterations
+    plentiful = problem.bounded and episodes >= 40_000
+    short = not (cheap or plentiful) and problem.iterations <= 250
+    reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
+    long = max(0.0, 1 - 25 / problem.decisions)
+    values: dict[str, Any] = {
+        "width": 64,
+        # Plentiful episodes are used once and with larger steps, because further passes only add
+        # jitter to the policy, and jitter fattens its tail. A short run works each batch hardest.
+        "passes": 1 if plentiful else 10 if short else 4,
+        "learning_rate": 0.004 if plentiful else 0.002,
+        # A short run has few chances to learn which actions are dangerous, so it tries all longer.
+        "barrier": 0.03 if short else 0.01,
+        # Looking an eighth of an episode ahead, or half where steps are dear, limits the variance.
+        "discount": min(max(1 - reach, 0.96), 0.99),
+        "trace": 0.92,
+        "recency": 0.0,
+        # Wide noise finds more, but takes many steps to average out.
+        "first_noise": 1.2 if cheap else 0.6,
+        "last_noise": 0.4 if cheap else 0.15,
+        # A hard reward is never found under a penalty, and a shorter run needs a larger share.
+        "warm_up": 0.05 if cheap else 0.15,
+        "first_multiplier": 2.0,
+        # Long tasks keep some plain cost for its early feedback. Left high, it picks the wrong
+        # action wherever the lower mean has the worse tail.
+        "floor": 0.5 * long,
+        **preset,
+    }
+    # A larger batch, as on a GPU, means fewer steps and less noise, so the rate rises as its root.
+    values["learning_rate"] *= min(max(problem.batch_size / 2**15, 1), 8) ** 0.5
+    # A hard limit's multiplier ends high, so more plain cost would hold down every episode's.
+    floor = values.pop("floor")
+    values["floors"] = [0.05 * long if is_hard(c) else floor for c in problem.constraints]
+    # WCSAC's paper has 0.99 a step.
+    values["replay_discount"] = preset.get("discount", max(0.99**problem.repeat, 0.9))
+    if problem.parent:
+        values["warm_up"] = 0.0  # with no penalty, a trained policy would lose its caution
+        values["width"] = next(iter(problem.parent.network.widths), values["width"])
+    return values
+
+
+def muon_steps(problem: Problem, width: int, minibatches: int) -> int:
+    """Three learn as well as five with continuous actions. With discrete ones they can lose
+    return, so they are used only where five would cost as much as the gradient itself."""
+    small = problem.batch_size < 1024 * minibatches
+    return 3 if width > 32 and (small or not problem.actions.categorical) else Optimiser.muon_steps
+
+
+def weight_decay(problem: Problem, steps_per_batch: int, learning_rate: float) -> float:
+    """Decay alone shrinks the weights by at most e^0.8, since more cost a long run its return."""
+    if has_hard_limit(problem.constraints):
+        return Optimiser.weight_decay  # with less, a policy cuts it finer and slips more often
+    steps = problem.iterations * steps_per_batch
+    return min(Optimiser.weight_decay, 0.8 / (steps * learning_rate / 2))
+
+
+def sac_updates(problem: Problem) -> int:
+    """One for every four decisions, with a cap that keeps a long run to minutes."""
+    return min(math.ceil(problem.all_decisions / 4), 200_000)
+
+
+def gsbf_updates(problem: Problem) -> int:
+    """Far fewer than SAC's, since each differentiates through whole episodes."""
+    return min(math.ceil(problem.all_decisions / 100), 2000)
+
+
+def replay_capacity(problem: Problem) -> int:
+    """At most 64 MB, because the buffer is part of every checkpoint."""
+    row = 2 * problem.observations.size + distribution_for(problem.actions).size + 8
+    return max(min(problem.all_decisions, 2**24 // row, 10**6), 1)
+
+
+def steps(env_info: EnvInfo) -> int:
+    """A tail is learnt from whole episodes, so the steps grow with the horizon."""
+    if env_info.cheap_steps:
+        return min(max(250_000 * env_info.horizon, 3_000_000), 100_000_000)
+    return max(2_000_000, 1_000 * env_info.horizon)
+
+
+def batch(env_info: EnvInfo, steps: int, repeat: int, hard: bool) -> tuple[int, int]:
+    """Slots, and decisions in a batch. A small budget gets small batches, so that it has enough.
+
+    They stay as large as they can, since advantages are standardised: a batch that holds no bad
+    episode moves the policy as far as one that does, whatever the multiplier.
+    """
+    decisions, horizon = steps / repeat, env_info.horizon / repeat
+    if env_info.cheap_steps:
+        most = _power_of_two(4 * horizon, 256, 1024)
+        if not on_cpu():
+            # A large batch takes a GPU little longer than a small one, but leaves fewer iterations.
+            # A hard limit needs the most of those, as its multiplier has the furthest to rise.
+            most = _power_of_two(decisions / 32 / 1000, 8 * most, (8 if hard else GPU_SCALE) * most)
+        slots = _power_of_two(decisions / 32 / 400, 16, most)
+        size = slots * 32
+    else:
+        size = _power_of_two(decisions / 64, 256, 2048)
+        # Each call of the policy is shared among the slots, so short episodes get more of them.
+        slots = max(size // _power_of_two(horizon, 32, 64), 16)
+    while size * env_info.observations.size > 2**26:  # which is 256 MB of observations
+        slots, size = max(slots // 2, 1), size // 2
+    return slots, size
+
+
+def iterations_in_a_round(env_info: EnvInfo, iterations: int, steps_in_each: int) -> int:
+    """Aim at 100 rounds. Only whole ones are saved, so one is what an interruption can lose."""
+    most_steps = 2_000_000 * (1 if on_cpu() else GPU_SCALE) if env_info.cheap_steps else 4096
+    return max(1, min(iterations // 100, most_steps // steps_in_each))
+
+
+def episodes(env_info: EnvInfo, constraints: Sequence[Constraint], steps: int) -> int:
+    """A verdict gets what its thinnest tail needs, and more while that costs little."""
+
+    def needed(constraint: Constraint) -> int:
+        in_tail = FEWEST_IN_TAIL if isinstance(constraint.measure, CVaR) else 30
+        return math.ceil(round(in_tail / constraint.tail_share, 6))
+
+    if not constraints:
+        return 100
+    share = 1 / 4 if env_info.cheap_steps else 1 / 6
+    affordable = min(share * steps, 10_000_000) / env_info.horizon if env_info.bounded else 0
+    return min(max(1_000, *map(needed, constraints), int(affordable // 1000) * 1000), 100_000)
+
+
+def validation(env_info: EnvInfo, steps: int, episodes: int) -> tuple[int, int]:
+    """Candidates, and episodes for each. There are four snapshots at three temperatures."""
+    each = math.ceil(episodes / 4)
+    affordable = int(VALIDATION_SHARE * steps / (each * env_info.horizon))
+    return 12 if env_info.cheap_steps else min(max(affordable, 1), 12), each
+
+
+def _power_of_two(value: float, low: int, high: int) -> int:
+    return min(max(2 ** round(math.log2(value)), low), high)

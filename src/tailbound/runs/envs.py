@@ -1,0 +1,63 @@
+"""The slow half of resolving a run: a look at its environments, which a sweep's runs share."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.info import EnvInfo, inspect_env
+from tailbound.errors import InputError
+from tailbound.judge.tasks import inspect_like
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Constraint, totals_of
+from tailbound.risk.grammar import parse_all
+from tailbound.runs.folder import Folder
+from tailbound.runs.saved import our_policy
+from tailbound.runs.spec import Constraints, RunSpec
+
+
+class Envs(NamedTuple):
+    training: EnvInfo
+    held_out: EnvInfo | None
+    """The verdict is reached here, if not in `training`."""
+    parent: Policy | None
+    """The policy of `init`, whose spaces they share."""
+
+
+def inspect_envs(spec: RunSpec) -> Envs:
+    factory, constraints = read_task(spec.env, spec.env_kwargs, spec.constraint)
+    totals, limited = totals_of(constraints), [constraint.total for constraint in constraints]
+    parent, held_out = None if spec.init is None else _parent(spec.init), None
+    if parent is not None and spec.action_bounds is None:
+        training = inspect_like(parent.interface, factory, totals, spec.horizon, limited)
+    else:
+        training = inspect_env(factory, totals, spec.horizon, spec.action_bounds, limited)
+    if parent and (parent.observations, parent.actions) != (
+        training.observations,
+        training.actions,
+    ):
+        raise InputError(
+            "The policy of init was trained with other spaces or action_bounds than "
+            f"{training.name} has here. Give the same ones, or leave out init."
+        )
+    if spec.eval_env is not None or spec.eval_env_kwargs is not None:
+        other = spec.env if spec.eval_env is None else spec.eval_env
+        factory = factory_for(other, spec.eval_env_kwargs)
+        held_out = inspect_like(training, factory, totals, spec.horizon, limited)
+    return Envs(training, held_out, parent)
+
+
+def read_task(
+    env: Any, env_kwargs: Mapping[str, Any] | None, constraint: Constraints
+) -> tuple[EnvFactory, tuple[Constraint, ...]]:
+    """The text is parsed first, so that a typing mistake does not wait for a slow environment."""
+    written = None if constraint is None else parse_all(constraint)
+    factory = factory_for(env, env_kwargs)
+    return factory, parse_all(factory.preset.constraint) if written is None else written
+
+
+def _parent(init: Any) -> Policy:
+    """An unfinished run will do, so that the training of one that cannot end is not lost."""
+    latest = Folder(Path(init)).latest_policy() if isinstance(init, str | PathLike) else None
+    return latest or our_policy(init, "start a run")

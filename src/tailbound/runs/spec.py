@@ -1,0 +1,108 @@
+"""The arguments of `train`, declared once. What a sweep or a config does with each follows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from enum import Enum, auto
+from typing import Any
+
+from tailbound import algos
+from tailbound.algos.method import Method
+from tailbound.errors import InputError
+from tailbound.runs.board import require_tensorboard
+from tailbound.sizes import LARGEST, require_sizes
+
+Constraints = str | Sequence[str] | None
+Callback = Callable[[dict[str, float]], Any]
+
+
+class Role(Enum):
+    IDENTITY = auto()
+    """Every run has one, and together they name it."""
+    TASK = auto()
+    """It changes the task, so runs that differ in it are not compared."""
+    START = auto()
+    """It is what training starts from."""
+    TRAINING = auto()
+    """It changes the result on a given task."""
+    CODE = auto()
+    """It may change the result, but is code, which a config cannot hold."""
+    CONDUCT = auto()
+    """It says only how the run is carried out."""
+    OUTPUT = auto()
+    """It says where the output goes, which a sweep decides for its runs."""
+
+
+def _argument(role: Role, kind: type = object, default: Any = None) -> Any:
+    """`kind` is the type that it must have in a sweep's file."""
+    return field(default=default, metadata={"role": role, "kind": kind})
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """`tailbound.train` says what each means. Whatever needs no environment is checked here."""
+
+    env: Any = _argument(Role.IDENTITY, str)
+    constraint: Constraints = _argument(Role.IDENTITY)
+    algo: Any = _argument(Role.IDENTITY, str, algos.TailPPO.name)
+    steps: int | None = _argument(Role.TRAINING)
+    seed: int = _argument(Role.IDENTITY, int, 0)
+    out: Any = _argument(Role.OUTPUT)
+    env_kwargs: Mapping[str, Any] | None = _argument(Role.TASK, dict)
+    eval_env: Any = _argument(Role.TASK, str)
+    eval_env_kwargs: Mapping[str, Any] | None = _argument(Role.TASK, dict)
+    init: Any = _argument(Role.START, str)
+    horizon: int | None = _argument(Role.TASK)
+    num_envs: int | None = _argument(Role.TRAINING)
+    workers: int | None = _argument(Role.CONDUCT)
+    repeat: int | None = _argument(Role.TRAINING)
+    episodes: int | None = _argument(Role.TRAINING)
+    action_bounds: Any = _argument(Role.TASK, list)
+    deterministic: bool = _argument(Role.TRAINING, bool, False)
+    resume: bool = _argument(Role.CONDUCT, bool, False)
+    callback: Callback | None = _argument(Role.CODE, str)
+    tensorboard: bool = _argument(Role.CONDUCT, bool, False)
+    quiet: bool = _argument(Role.OUTPUT, bool, False)
+
+    def __post_init__(self) -> None:
+        require_sizes(self.seed, **{name: getattr(self, name) for name in LARGEST})
+        if not (self.callback is None or callable(self.callback)):
+            raise InputError(
+                f"callback must be a function of a row of metrics, not {self.callback!r}."
+            )
+        if self.tensorboard:
+            require_tensorboard()
+            if self.out is None:
+                raise InputError("tensorboard=True writes in the run's folder. Give one: out=...")
+        object.__setattr__(self, "algo", method_for(self.algo))
+        for name, value in list(vars(self).items()):  # JSON cannot hold NumPy's numbers
+            if value is not None and (name == "seed" or name in LARGEST):
+                object.__setattr__(self, name, int(value))
+            elif KINDS[name] is bool:
+                object.__setattr__(self, name, bool(value))
+
+
+def arguments(*roles: Role) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(RunSpec) if each.metadata["role"] in roles)
+
+
+DEFAULTS: dict[str, Any] = {each.name: each.default for each in fields(RunSpec)}
+KINDS = {each.name: each.metadata["kind"] for each in fields(RunSpec)}
+SIZES = tuple(name for name in arguments(Role.TASK, Role.TRAINING) if name in LARGEST)
+"""These are worked out unless given, so a config has each twice: as asked, and as it came out."""
+SAVED = tuple(name for name in arguments(Role.TASK, Role.START, Role.TRAINING) if name not in SIZES)
+"""A config holds each of these under its own name."""
+OTHER_KEYS = "envs algos constraints seeds block variants ray slurm on json help name code_digest"
+"""The command, a sweep's file and a method's class use these names too."""
+
+
+def method_for(algo: Any) -> Method:
+    """Each setting becomes a flag and a key of a sweep, so its name must be free."""
+    method = algos.resolve(algo)
+    taken = {*DEFAULTS, *OTHER_KEYS.split()}
+    for name, _ in algos.flat_settings(method):
+        if name in taken:
+            raise InputError(
+                f"{method.name} has a setting {name}, and that name is taken. Rename it."
+            )
+        taken.add(name)
+    return method
