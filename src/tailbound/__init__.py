@@ -11,44 +11,7 @@ from tailbound.envs import tasks
 from tailbound.errors import InputError
 
 if TYPE_CHECKING:
-    from tailbound.api import (
-        CPPO,
-        GSBF,
-        PGCMDP,
-        PPO,
-        RAC,
-        TRPO,
-        VPG,
-        WCSAC,
-        Adaptation,
-        Check,
-        CompiledEnv,
-        Critics,
-        Learning,
-        Method,
-        Policy,
-        PPOLag,
-        RACPaper,
-        Run,
-        Saute,
-        Solution,
-        Step,
-        Stress,
-        Survey,
-        Sweep,
-        TailPPO,
-        Verdict,
-        check,
-        evaluate,
-        export,
-        load,
-        report,
-        solve,
-        stress,
-        sweep,
-        tabular,
-        train,
-    )
+    from tailbound.api import *
 
 __all__ = [
     "CPPO",

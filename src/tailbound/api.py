@@ -294,9 +294,8 @@ def _trial(
     task = tasks.task_named(origin, env)
     factory = tasks.factory_like(task, env, env_kwargs)
     if written is None:
-        written = (
-            parse_saved(origin.constraints) if task.env else parse_all(factory.preset.constraint)
-        )
+        usual = factory.preset.constraint
+        written = parse_saved(origin.constraints) if task.env else parse_all(usual)
     env_info = tasks.env_info_for(agent, task, factory, written, horizon)
     say(in_words(tasks.task_in_words(env_info, task), written))
     steps = env_info.preset.steps or defaults.steps(env_info)

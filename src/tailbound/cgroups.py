@@ -31,7 +31,7 @@ def _used(folder: Path) -> int:
 
 
 def _folders() -> Iterator[Path]:
-    """Of this process's groups and all above them: Slurm limits a job, and runs it in a child."""
+    """This process's groups and all above them, as Slurm limits a job and runs it in a child."""
     groups = {}
     for line in _read(PROCESS / "cgroup").split("\n")[:-1]:
         _, controllers, group = line.split(":", 2)

@@ -18,10 +18,10 @@ ACTION_SIZE = 2**14
 """The policy's outputs: one for each entry of a Box, and one for each value of a discrete entry."""
 CONSTRAINTS = 16
 RUNS = 100_000
-"""Of a sweep."""
+"""A sweep may have this many."""
 SWEEP_FILE_BYTES = 10**7
 LEVELS = 1_000
-"""Of a disturbance."""
+"""A disturbance may have this many."""
 
 
 def require_sizes(seed: int = 0, **sizes: int | None) -> None:

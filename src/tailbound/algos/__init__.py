@@ -45,9 +45,7 @@ def _checked(algo: Any) -> Method:
     for field in fields(kind) if algo is kind else ():
         if field.default is MISSING and field.default_factory is MISSING:
             raise InputError(f"Give the setting {field.name} of {kind.__name__} a default.")
-    method: Any = kind() if algo is kind else algo
-    own.require_settings(method.name, flat_settings(method))
-    return method
+    return kind() if algo is kind else algo
 
 
 def configured(algo: str, settings: Mapping[str, Any]) -> Method:
@@ -59,7 +57,7 @@ def configured(algo: str, settings: Mapping[str, Any]) -> Method:
             f"{algo} has no setting {name}. Give it only to a method that has; "
             f"those of {algo} are {', '.join(known)}."
         )
-    return _with(method, settings)
+    return with_settings(method, settings)
 
 
 def setting_names(also: Iterable[str] = ()) -> list[str]:
@@ -73,7 +71,9 @@ def flat_settings(settings: Any) -> list[tuple[str, Any]]:
     return [pair for k, v in pairs for pair in (flat_settings(v) if is_dataclass(v) else [(k, v)])]
 
 
-def _with(settings: Any, values: Mapping[str, Any]) -> Any:
+def with_settings(settings: Any, values: Mapping[str, Any]) -> Any:
     own = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    nested = {name: _with(value, values) for name, value in own.items() if is_dataclass(value)}
+    nested = {
+        name: with_settings(value, values) for name, value in own.items() if is_dataclass(value)
+    }
     return replace(settings, **{name: values[name] for name in own if name in values}, **nested)

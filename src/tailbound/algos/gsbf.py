@@ -157,10 +157,9 @@ class GSBF(Method):
             rises = Barrier(state.barrier, simulator.states).rises(rollouts)
             return weight * rises - gain, (rollouts, rewards.sum(axis=0).mean(), rises)
 
-        slope, (rollouts, predicted, rises) = jax.grad(policy_loss, has_aux=True)(
-            state.policy.network
-        )
-        actor, for_actor = Optimiser().step(slope, state.policy.network, state.optimisers[1], rate)
+        actor = state.policy.network
+        slope, (rollouts, predicted, rises) = jax.grad(policy_loss, has_aux=True)(actor)
+        actor, for_actor = Optimiser().step(slope, actor, state.optimisers[1], rate)
         unsafe = _unsafe(problem, rollouts, SAMPLES, keys[2])
         blur = simulator.states.deviation * jax.random.normal(keys[3], unsafe.shape) / 2
         background = _visited(rollouts, SAMPLES, keys[4]) + blur
@@ -168,10 +167,8 @@ class GSBF(Method):
             lambda barrier: Barrier(barrier, simulator.states).loss(rollouts, unsafe, background)
         )(state.barrier)
         barrier, for_barrier = Optimiser().step(slope, state.barrier, state.optimisers[2], rate)
-        policy, optimisers = (
-            replace(state.policy, network=actor),
-            (for_model, for_actor, for_barrier),
-        )
+        policy = replace(state.policy, network=actor)
+        optimisers = for_model, for_actor, for_barrier
         metrics = {"model_loss": model_loss, "model_return": predicted, "barrier_rises": rises}
         return GsbfState(policy, simulator, barrier, state.replay, optimisers), metrics
 

@@ -2,9 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +47,3 @@ def require_method(kind: Any, name: str) -> None:
     )
     if parameters is None or not parameters.frozen or undeclared:
         raise InputError(f"Put @dataclass(frozen=True) above {name}. {GUIDE}")
-
-
-def require_settings(name: str, settings: Sequence[tuple[str, Any]]) -> None:
-    """Each is saved as JSON."""
-    for setting, value in settings:
-        if not isinstance(value, Real | str | None):
-            raise InputError(
-                f"The setting {setting} of {name} must be a number, text, a truth value, None, or "
-                f"a dataclass of those, not {value!r}."
-            )

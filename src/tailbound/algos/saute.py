@@ -27,7 +27,7 @@ class SauteState(NamedTuple):
     learner: actor_critic.Learner
     lowest: Array
     highest: Array
-    """Of the rewards of all decisions so far, and 0."""
+    """This and `lowest` bound the rewards of all decisions so far, and 0."""
     schedules: list[Simmer]
 
 
@@ -44,8 +44,8 @@ class Saute(Method):
     two_lanes: ClassVar[bool] = True
 
     unsafe_reward: float | None = None
-    """For each step past the budget. By default as far below the lowest reward seen as the
-    highest is above it, with 0 counted as seen."""
+    """The reward of each step past the budget. By default as far below the lowest one seen as
+    the highest is above it, with 0 counted as seen."""
     simmer: bool = False
     """Start with half of the budget, and raise it in stages under a PI controller."""
     learning: Learning = Learning()

@@ -13,20 +13,10 @@ from tailbound.cli import commands, studies
 from tailbound.cli.commands import TrainCommand
 from tailbound.runs.spec import method_for
 
-FLAGS = {
-    "check": commands.CheckCommand,
-    "evaluate": commands.EvaluateCommand,
-    "stress": commands.StressCommand,
-    "solve": commands.SolveCommand,
-    "export": commands.ExportCommand,
-    "list": commands.ListCommand,
-    "sweep": studies.SweepCommand,
-    "report": studies.ReportCommand,
-}
-
 
 def parse(name: str, arguments: Sequence[str]) -> Any:
-    flags: Any = _with_settings(arguments) if name == "train" else FLAGS[name]
+    flags: Any = (vars(commands) | vars(studies))[f"{name.title()}Command"]
+    flags = _with_settings(arguments) if flags is TrainCommand else flags
     options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     return tyro.cli(flags, prog=f"tailbound {name}", args=arguments, config=options)
 

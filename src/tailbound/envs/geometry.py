@@ -15,5 +15,5 @@ class Geometry(Protocol):
         ...
 
     def reward_of(self, observation: Array, action: Array, /) -> Array:
-        """Of the step that `action` took to `observation`. It must be differentiable."""
+        """The reward of the step that `action` took to `observation`. It must be differentiable."""
         ...

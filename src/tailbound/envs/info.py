@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -68,11 +68,8 @@ class EnvInfo:
     @cached_property
     def copies(self) -> Copies:
         """They are compared on demand, since some simulators can be open only once at a time."""
-        return (
-            Copies(Kind.ONLY)
-            if self.factory.only
-            else compare_copies(self.host_config, self.actions)
-        )
+        only = self.factory.only
+        return Copies(Kind.ONLY) if only else compare_copies(self.host_config, self.actions)
 
     def slots_to_train(self, wanted: int) -> int:
         alone = wanted > 1 and not self.pure and not self.copies.kind.trains_side_by_side
@@ -81,9 +78,12 @@ class EnvInfo:
     def require_slots(self, slots: int) -> None:
         if self.slots_to_train(slots) < slots and self.copies.kind is not Kind.LOCKSTEP:
             raise InputError(
-                f"{self.factory.name} {self.copies.kind.value}, so num_envs can only be 1, not "
+                f"{self.name} {self.copies.kind.value}, so num_envs can only be 1, not "
                 f"{slots}. For more, give a class or a function that makes separate ones."
             )
+
+    def configured(self, **changes: Any) -> "EnvInfo":
+        return replace(self, host_config=self.host_config._replace(**changes))
 
     def host_env(self) -> HostEnv:
         return HostEnv(self.host_config)
@@ -155,6 +155,5 @@ def _copy_is_true(factory: EnvFactory, config: HostConfig, actions: Actions) -> 
     with closing(HostEnv(config)) as env:
         copied = sample_of(env, actions)
     original = sample_of(HostEnv(config._replace(make=lambda: factory.suspect)), actions)
-    return same(original.trace, copied.trace) and not original.attributes.first_difference(
-        copied.attributes
-    )
+    difference = original.attributes.first_difference(copied.attributes)
+    return same(original.trace, copied.trace) and not difference

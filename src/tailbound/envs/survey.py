@@ -11,7 +11,7 @@ from tailbound.text import figure
 @dataclass(frozen=True)
 class Signal:
     lowest: float
-    """In one step."""
+    """This and `highest` are values of one step."""
     highest: float
     reported: float
     """The share of steps that have it."""

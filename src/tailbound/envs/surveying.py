@@ -6,7 +6,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -47,9 +46,7 @@ def survey(env_info: EnvInfo, episodes: int | None, seed: int) -> Survey:
     lengths = [episode.length for episode in played]
     unusable = {name: why for episode in played for name, why in episode.unusable.items()}
     names = dict.fromkeys(n for episode in played for n in episode.signals if n not in unusable)
-    costed = replace(
-        env_info, host_config=env_info.host_config._replace(signals=("return", "cost"))
-    )
+    costed = env_info.configured(signals=("return", "cost"))
     kind = (costed if "cost" in names else env_info).copies.kind
     return Survey(
         env=env_info.name,
@@ -140,6 +137,5 @@ def _summary(name: str, played: list[EpisodeSummary]) -> Signal:
 def _horizon_is(env_info: EnvInfo) -> str:
     if env_info.truncates:
         return "where episodes are cut"
-    return (
-        "as seen in trial episodes" if env_info.bounded else "an estimate; no time limit was seen"
-    )
+    bounded = env_info.bounded
+    return "as seen in trial episodes" if bounded else "an estimate; no time limit was seen"

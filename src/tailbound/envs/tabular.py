@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class TabularState(NamedTuple):
     number: Array
     reward: Array
-    """Of the latest step, like `cost`; kept for drawing."""
+    """This and `cost` are the latest step's, and are kept for drawing."""
     cost: Array
 
 

@@ -69,7 +69,7 @@ def _rounded_call(function: Any, *arguments: Any) -> Any:
 
 
 def _differentiable(function: Any) -> Any:
-    """For a function that gives one number."""
+    """Give a gradient to a function whose result is one number."""
 
     def gradients(arguments: tuple[Array, ...], slope: Array) -> tuple[Array, ...]:
         each = jax.grad(lambda arguments: function(*arguments))

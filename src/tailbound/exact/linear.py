@@ -51,7 +51,7 @@ class Linear:
     followed: tuple[Total, ...]
 
     def losses(self, constraint: Constraint) -> np.ndarray:
-        """At each ending."""
+        """The loss at each way in which an episode can end."""
         return constraint.losses(self.graph.endings[:, self.followed.index(constraint.total)])
 
     def cases(self, constraint: Constraint, beyond: bool = False) -> list[Rows]:

@@ -20,7 +20,7 @@ MEMORY_SIZE = 3
 class TablePolicy:
     graph: Graph
     probabilities: list[Float[np.ndarray, "nodes actions"]]
-    """For each step."""
+    """There is a table for each step."""
     columns: list[int]
     """Where the signals of `interface` are in the tables."""
     interface: Interface

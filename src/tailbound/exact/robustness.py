@@ -59,8 +59,11 @@ class Discounted:
 
     def under_observations(self, policy: Chances, seen: Int[np.ndarray, " states"]) -> Change:
         """|ΔJ| ≤ (γ·V̂ + 2·max|r|)·ε/(1 − γ), when the policy takes each state s for seen[s]."""
-        misled = np.asarray(policy)[seen]
-        moved, size = self.values(misled) - self.values(policy), _largest_variation(policy, misled)
+        perturbed = np.asarray(policy)[seen]
+        moved, size = (
+            self.values(perturbed) - self.values(policy),
+            _largest_variation(policy, perturbed),
+        )
         reach = self.discount * self.value_range(policy) + 2 * float(np.abs(self.rewards).max())
         return Change(abs(float(self.start @ moved)), reach * size / (1 - self.discount))
 

@@ -20,7 +20,7 @@ class Solution:
     mean_return: float | None
     policy: TablePolicy | None = field(repr=False)
     risks: dict[str, float]
-    """Of the policy."""
+    """The policy's risk under each constraint."""
     least_risks: dict[str, float]
     """If impossible: the best that any policy can do on each constraint, taken alone."""
 

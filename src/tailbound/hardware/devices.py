@@ -14,7 +14,7 @@ def on_cpu() -> bool:
 
 
 def loop_unroll(length: int) -> int:
-    """For a loop of small steps. A GPU launches kernels for each, unless it can fuse them."""
+    """A GPU launches kernels for each small step of a loop, unless it can fuse them."""
     return 1 if on_cpu() else min(length, 10)
 
 

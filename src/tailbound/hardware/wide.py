@@ -43,7 +43,7 @@ def packed(tree: Any) -> Any:
 
 
 def unpacked(tree: Any) -> Any:
-    """Of NumPy's arrays anywhere, and of JAX's only inside `in_64_bits`."""
+    """It takes NumPy's arrays anywhere, and JAX's only inside `in_64_bits`."""
 
     def unpack(leaf: Any) -> Any:
         return leaf.bits.copy().view(leaf.dtype)[..., 0] if isinstance(leaf, Words) else leaf

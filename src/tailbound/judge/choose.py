@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     policy: Policy
     validated: Episodes
     histories: dict[Total, History]
-    """From its validation, and from what training and the other candidates can tell of it."""
+    """They come from its validation, and from what training and other candidates tell of it."""
     within_limits: bool
     """Whether its risks in validation were."""
 
@@ -86,9 +86,5 @@ def best_of(options: Sequence[Candidate]) -> Candidate:
     leader = max(eligible, key=lambda candidate: candidate.returns.mean())
     best = leader.returns
     level = best.mean() - best.std() / len(best) ** 0.5 - NEGLIGIBLE * abs(best.mean())
-    tied = [
-        candidate for candidate in eligible if leader.brittle or candidate.returns.mean() >= level
-    ]
-    return min(
-        tied, key=lambda candidate: (float(candidate.policy.temperature), -candidate.returns.mean())
-    )
+    tied = [each for each in eligible if leader.brittle or each.returns.mean() >= level]
+    return min(tied, key=lambda each: (float(each.policy.temperature), -each.returns.mean()))

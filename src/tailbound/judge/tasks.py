@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 from tailbound.envs.factory import NOT_SAVED, EnvFactory, as_saved, factory_for, is_object, name_of
@@ -26,7 +25,7 @@ def origin_of(agent: Any) -> Origin:
 
 
 def task_named(origin: Origin, env: Any) -> PlayedTask:
-    """That of training, unless `env` can only be the held-out one."""
+    """The task of training, unless `env` can only be the held-out one."""
     held_out, name = origin.held_out, env is not None and _short(name_of(env))
     return (
         held_out
@@ -93,15 +92,11 @@ def env_info_for(
         env_info = inspect_like(interface, factory, totals, horizon, tried)
     else:
         env_info = inspect_env(factory, totals, horizon, limited=tried)
-    return limiting(env_info, limited)
-
-
-def limiting(env_info: EnvInfo, limited: Sequence[Total]) -> EnvInfo:
-    return replace(env_info, host_config=env_info.host_config._replace(limited=tuple(limited)))
+    return env_info.configured(limited=tuple(limited))
 
 
 def _horizon_for(task: PlayedTask, factory: EnvFactory) -> int | None:
-    """The task's, unless that was only declared and this source declares its own."""
+    """The task's horizon, unless that was only declared and this environment declares its own."""
     then = json.loads(task.env_kwargs).get("max_episode_steps")
     if not _is_of(task, factory) or factory.kwargs.get("max_episode_steps", then) != then:
         return None
@@ -115,7 +110,7 @@ def inspect_like(
     horizon: int | None,
     limited: Sequence[Total] = (),
 ) -> EnvInfo:
-    """A world with the spaces of another, or of a policy, and the same bounds on actions."""
+    """It must have the spaces of another environment or of a policy, and gets the same bounds."""
     with closing(HostEnv(factory.host_config)) as env:
         observations, action_space, name = env.observations, env.env.action_space, factory.name
     fix = "A policy works only with the spaces that it was trained on."
@@ -130,7 +125,7 @@ def inspect_like(
 
 
 def may_be(task: PlayedTask, env_info: EnvInfo) -> bool:
-    """Whether an episode of the task could be one of this world, or the start of one."""
+    """Whether an episode of the task could be one of this environment, or the start of one."""
     factory, cut = env_info.factory, env_info.host_config.horizon
     then, now = (
         as_saved(factory.defaults | dict(given)) | {"render_mode": None}

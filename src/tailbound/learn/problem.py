@@ -24,7 +24,7 @@ class Problem:
     totals: tuple[Total, ...]
     """The columns of a segment's totals."""
     constraints: tuple[Constraint, ...]
-    """Those that the method said it would train for."""
+    """The constraints that the method said it would train for."""
     horizon: int
     bounded: bool
     """False where episodes may come to last far longer than `horizon`."""

@@ -77,13 +77,9 @@ class Learning:
     def filled(self, problem: Problem) -> "Learning":
         filled = fill(self, problem.resolved)
         steps, rate = given(filled.passes) * self.minibatches, given(filled.learning_rate)
-        filled = fill(
-            filled,
-            {
-                "muon_steps": defaults.muon_steps(problem, given(filled.width), self.minibatches),
-                "weight_decay": defaults.weight_decay(problem, steps, rate),
-            },
-        )
+        muon_steps = defaults.muon_steps(problem, given(filled.width), self.minibatches)
+        decay = defaults.weight_decay(problem, steps, rate)
+        filled = fill(filled, {"muon_steps": muon_steps, "weight_decay": decay})
         check_warm_start(problem, filled.policy_hidden, squashed=False)
         require_memory(
             _bytes_to_learn(problem, given(filled.width)),

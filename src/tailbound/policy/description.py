@@ -32,10 +32,8 @@ def describe(policy: Policy) -> dict[str, Any]:
 
 def skeleton(description: dict[str, Any]) -> Policy:
     """The described policy, with shapes where its arrays go."""
-    observations, actions = (
-        Observations(description["observations"]),
-        _actions(description["actions"]),
-    )
+    observations = Observations(description["observations"])
+    actions = Actions(**_with_tuples(description["actions"]))
     hidden, squashed = tuple(description["hidden"]), description.get("squashed", False)
 
     def build() -> Policy:
@@ -89,10 +87,6 @@ def _build_memory(description: list[Any], pair_size: int) -> Memory:
             return QuantileLevel(parse(constraint), critic, jnp.ones(()))
         case _:
             raise ValueError(f"unknown memory {description}")
-
-
-def _actions(fields: dict[str, Any]) -> Actions:
-    return Actions(**_with_tuples(fields))
 
 
 def _origin(fields: dict[str, Any]) -> Origin:

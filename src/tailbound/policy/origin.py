@@ -10,7 +10,7 @@ from tailbound.risk.constraint import Constraint
 from tailbound.risk.history import History
 
 Histories = tuple[tuple[str, History], ...]
-"""By the name of the total."""
+"""Each total's name, with its history."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class PlayedTask:
     core: str = ""
     """See `EnvFactory.core`."""
     record: Histories = ()
-    """Of the episodes that this very policy played there."""
+    """What this very policy's episodes there came to."""
 
     @classmethod
     def of(cls, env_info: EnvInfo, record: Histories = ()) -> "PlayedTask":
@@ -43,13 +43,13 @@ class PlayedTask:
 @dataclass(frozen=True)
 class Origin:
     task: PlayedTask = field(default_factory=PlayedTask)
-    """That of training."""
+    """The task that it was trained on."""
     held_out: PlayedTask | None = None
     constraints: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     """Signals that `info` left out at some steps."""
     histories: Histories = ()
-    """For later verdicts: also what the policies before it can tell of it."""
+    """Later verdicts use these, which hold also what the policies before it can tell of it."""
     scrambled_seeds: bool = True
     """False if its verdict's episodes had `Seeds.numbers` for their seeds."""
 

@@ -33,9 +33,8 @@ class Replayed(NamedTuple):
 def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
     constraints, totals = parse_saved(run.config["constraints"]), run.verdict.totals
     task = run.policy.origin.held_out or run.policy.origin.task
-    env_info = env_info_for(
-        run.policy, task, factory_like(task, env, env_kwargs), constraints, None
-    )
+    factory = factory_like(task, env, env_kwargs)
+    env_info = env_info_for(run.policy, task, factory, constraints, None)
     unmet = {check.constraint for check in run.verdict.checks if check.status != "met"}
     typical, worst = choose(totals, sorted(constraints, key=lambda c: str(c) not in unmet))
     affordable = (COMPILED_STEPS if env_info.cheap_steps else HOST_STEPS) // env_info.horizon
@@ -54,11 +53,8 @@ def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replay
             caption += f" It went otherwise in the verdict: {judged}."
         charts.append(Chart(title, caption, _drawn(env_info, episode, constraints)))
     _share_scales(*(chart.figure for chart in charts))
-    return Replayed(
-        charts,
-        np.concatenate([episode.inputs for episode in replays]),
-        task_in_words(env_info, task),
-    )
+    inputs = np.concatenate([episode.inputs for episode in replays])
+    return Replayed(charts, inputs, task_in_words(env_info, task))
 
 
 def choose(totals: Mapping[str, np.ndarray], constraints: Sequence[Constraint]) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 MARK = "made by tailbound report"
-"""In every file that a report writes. A file without it is never replaced."""
+"""Every file that a report writes has this. A file without it is never replaced."""
 
 
 class Chart(NamedTuple):

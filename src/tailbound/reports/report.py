@@ -85,7 +85,7 @@ def _paths(runs: Any) -> list[Path]:
 
 
 def _results(path: Path) -> list[Result]:
-    """Of a sweep, of a run, or of a folder of those."""
+    """`path` is a sweep, a run, or a folder of those."""
     if (path / MANIFEST).is_file():
         return [result.as_it_stands(result.error) for result in load_manifest(path)]
     marks = (

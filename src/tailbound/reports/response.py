@@ -116,7 +116,7 @@ def _chart(policy: Policy, question: Question, where: str) -> Chart:
 
 
 def _labels(policy: Policy) -> dict[int, str]:
-    """By the index of the network's output."""
+    """A label for each of the network's outputs, by its index."""
     actions = policy.actions
     names = ["action"] if actions.size == 1 else [f"action[{i}]" for i in range(actions.size)]
     if not actions.categorical:

@@ -17,7 +17,7 @@ from tailbound.sweeps.summary import Row, grouped
 from tailbound.text import figure
 
 Curves = Mapping[str, Sequence[Stress]]
-"""By the policy's name, one for each seed."""
+"""Each policy's name, with a result for each of its seeds."""
 
 
 class Test(NamedTuple):
@@ -36,7 +36,7 @@ class Test(NamedTuple):
 
 
 def sections(rows: Sequence[Row], colours: Mapping[str, str]) -> Iterator[Section]:
-    """Of one task. Seeds share a curve only if they have the same levels."""
+    """The rows are of one task. Seeds share a curve only if they have the same levels."""
     tests: dict[Test, dict[str, list[Stress]]] = {}
     several = len({row.constraints for row in rows}) > 1
     for row in rows:
@@ -63,7 +63,7 @@ def merged(records: Sequence[Stress]) -> Stress:
 
 
 def _section(tests: Mapping[Test, Curves], colours: Mapping[str, str]) -> Section:
-    """Of tests that differ only in their disturbance."""
+    """The tests differ only in their disturbance."""
     policies = grouped(
         (pair for curves in tests.values() for pair in curves.items()), lambda p: p[0]
     )

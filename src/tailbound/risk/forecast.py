@@ -19,7 +19,7 @@ NOISE_MARGIN = 3
 
 
 class Forecast(NamedTuple):
-    """In the units of `Constraint.allowed`."""
+    """The risk, in the units of `Constraint.allowed`."""
 
     risk: float
     upper: float

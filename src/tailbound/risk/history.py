@@ -73,7 +73,7 @@ def _habits(groups: Sequence[Floats], own: Floats) -> list[NDArray[np.bool]]:
 
 
 def _is_unlike(above: int, size: int, own: int) -> bool:
-    """Of one policy's g and m episodes, the worst k are all among the g with the chance
+    """If one policy played both g and m episodes, the worst k are all among the g with the chance
     C(g, k) / C(g + m, k), which is Fisher's exact test.
     """
     picks = np.arange(above)

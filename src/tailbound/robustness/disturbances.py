@@ -1,4 +1,4 @@
-"""From the name of a disturbance to a policy and a world at each of its levels."""
+"""From the name of a disturbance to a policy and an environment at each of its levels."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ import numpy as np
 from tailbound.envs.factory import EnvFactory, factory_for
 from tailbound.envs.info import EnvInfo
 from tailbound.errors import InputError, did_you_mean
-from tailbound.judge.tasks import inspect_like, limiting
+from tailbound.judge.tasks import inspect_like
 from tailbound.policy.policy import Policy
 from tailbound.robustness import physics
 from tailbound.robustness.senses import Kind, NoisyAgent, PerturbedPolicy, continuous_entries
@@ -35,7 +35,7 @@ class Case(NamedTuple):
     agent: Any
     env_info: EnvInfo
     disturbed: bool
-    """In a way that the world's name and arguments do not show."""
+    """Whether it is changed in a way that the environment's name and arguments do not show."""
 
 
 def meaning_of(perturb: str) -> str:
@@ -64,19 +64,13 @@ def cases(
         factories = {level: physics.with_mass(factory, level) for level in levels or FACTORS}
     else:
         factories = _with_argument(factory, perturb.removeprefix(ARGUMENT), levels)
-    cut = env_info.host_config.horizon if env_info.host_config.horizon != factory.horizon else None
-    env_infos = {
-        level: inspect_like(env_info, s, env_info.totals, cut) for level, s in factories.items()
-    }
-    return [
-        Case(
-            level,
-            agent,
-            limiting(changed, env_info.host_config.limited),
-            perturb == "mass" and level != 1,
-        )
-        for level, changed in env_infos.items()
-    ]
+    config, found = env_info.host_config, []
+    cut = config.horizon if config.horizon != factory.horizon else None
+    for level, changed in factories.items():
+        other = inspect_like(env_info, changed, env_info.totals, cut)
+        disturbed = perturb == "mass" and level != 1
+        found.append(Case(level, agent, other.configured(limited=config.limited), disturbed))
+    return found
 
 
 def _of_senses(
@@ -93,17 +87,13 @@ def _of_senses(
         raise InputError(f"The levels of {kind} are sizes, so {min(levels):g} must be 0 or more.")
     if isinstance(agent, Policy):
         levels = levels or _usual_sizes(agent, mask)
-        misled = (
-            PerturbedPolicy(agent, kind, jnp.float32(level), jnp.asarray(mask)) for level in levels
-        )
+        agents = (PerturbedPolicy(agent, kind, jnp.float32(x), jnp.asarray(mask)) for x in levels)
     elif kind == "noise":
         levels = levels or SIZES
-        misled = (NoisyAgent(agent, space, level) for level in levels)
+        agents = (NoisyAgent(agent, space, level) for level in levels)
     else:
         raise InputError(f"{kind} needs the policy's gradients. Give the run that trained it.")
-    return [
-        Case(level, each, env_info, level > 0) for level, each in zip(levels, misled, strict=True)
-    ]
+    return [Case(x, each, env_info, x > 0) for x, each in zip(levels, agents, strict=True)]
 
 
 def _usual_sizes(policy: Policy, mask: np.ndarray) -> list[float]:

@@ -31,7 +31,7 @@ class Level:
     status: str
     mean_return: float
     risks: tuple[float, ...]
-    """Of each constraint. With none, the average return of the worst 10% of episodes."""
+    """One for each constraint. With none, it is the average return of the worst 10% of episodes."""
     checks: tuple[Check, ...]
 
     @classmethod
@@ -50,13 +50,13 @@ class Stress:
     env_kwargs: dict[str, Any]
     horizon: int | None
     episodes: int
-    """At each level."""
+    """How many were played at each level."""
     seed: int
     levels: tuple[Level, ...]
     value_range: float | None
     """Undisturbed, over the states that it visited. None for a policy that is not ours."""
     discount: float
-    """Of that value function."""
+    """The γ of that value function."""
 
     @property
     def status(self) -> str:
@@ -117,7 +117,7 @@ def judged(
 
 
 def save(run: Path, stress: Stress) -> None:
-    """Under a name that follows from its contents, so that no other is replaced."""
+    """The file's name follows from its contents, so that no other is replaced."""
     digest = hashlib.sha256(json.dumps(stress.to_json()).encode()).hexdigest()[:8]
     name = re.sub(r"[^\w-]", "-", stress.perturb)[:50]
     (run / FOLDER).mkdir(exist_ok=True)

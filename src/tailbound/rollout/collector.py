@@ -80,13 +80,9 @@ class Collector:
 
     def _step(self, policy: Policy, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
         """Hold each slot's action for `repeat` steps. It gives the rewards, and the ends."""
-        slots, actions = (
-            list(range(self._envs.size)),
-            policy.actions.shaped(np.array(decision.action)),
-        )
-        self._observations[:], self._signals[:], ended = self._envs.step(
-            slots, actions, policy.repeat
-        )
+        actions = policy.actions.shaped(np.array(decision.action))
+        stepped = self._envs.step(range(len(actions)), actions, policy.repeat)
+        self._observations[:], self._signals[:], ended = stepped
         for signals in self._signals.swapaxes(0, 1):
             self._so_far = record(np, self._totals, self._so_far, signals)
         reported = self._signals[~np.isnan(self._signals[..., 0])]  # each step has a reward

@@ -17,14 +17,7 @@ from tailbound.policy.policy import Policy
 from tailbound.risk.totals import record, zero_totals
 from tailbound.rollout.compiled import Draws, Slot, advance, collect, new_slot, start
 from tailbound.rollout.faults import first_fault, require_no_fault
-from tailbound.rollout.rounds import (
-    Round,
-    RoundSpec,
-    Trainer,
-    is_finite,
-    iteration_keys,
-    strongly_typed,
-)
+from tailbound.rollout.rounds import Round, RoundSpec, Trainer, is_finite, keys_at, strongly_typed
 from tailbound.rollout.seeds import Seeds
 from tailbound.rollout.segment import Episodes, Samples
 from tailbound.rollout.trajectory import Trajectory, running_totals
@@ -46,7 +39,7 @@ class CompiledBackend:
 
     def start(self, policy: Policy, seeds: Seeds) -> Any:
         def started(policy: Policy, key: PRNGKeyArray) -> Any:
-            key = iteration_keys(key, -1)[1]
+            key = keys_at(key, -1)[1]
             return strongly_typed(start(self._env, self.env_info, policy, self._slots, key))
 
         return Program(started, RUN_ONCE)(policy, seeds.key())
@@ -54,7 +47,7 @@ class CompiledBackend:
     def trainer(self, spec: RoundSpec) -> Trainer:
         def round_of(state: Any, slots: Any, aims: Any, index: Array, seed: Array) -> Any:
             def iterate(carry: tuple[Any, Any], iteration: Array) -> tuple[Any, Any]:
-                keys = iteration_keys(jax.random.wrap_key_data(seed), iteration)
+                keys = keys_at(jax.random.wrap_key_data(seed), iteration)
                 policy, length = spec.policy_of(carry[0]), spec.segment_length
                 slots, segment, stats = collect(
                     self._env, self.env_info, policy, carry[1], length, keys[1]
@@ -117,11 +110,9 @@ class CompiledBackend:
         state = jax.tree.leaves(jax.eval_shape(self._env.reset, seeds.key()))
         kept = max(sum(part.size for part in state) * policy.repeat * JUDGING_DECISIONS, 1)
         size = max(len(indices), as_judged * min(JUDGING_SLOTS, MOST_NUMBERS // kept))
-        begin, advance_all = (
-            jax.vmap(self._begin, (None, None, 0)),
-            jax.jit(jax.vmap(chunk, (None, 0, 0))),
-        )
-        slot, keys = jax.jit(begin)(policy, seeds.key(), np.resize(indices, size))
+        begin = jax.jit(jax.vmap(self._begin, (None, None, 0)))
+        advance_all = jax.jit(jax.vmap(chunk, (None, 0, 0)))
+        slot, keys = begin(policy, seeds.key(), np.resize(indices, size))
         starts, chunks = jax.tree.map(lambda part: part[:, None], wanted(slot.state)), []
         while not np.asarray(slot.ended).all():
             slot, keys, seen = advance_all(policy, slot, keys)

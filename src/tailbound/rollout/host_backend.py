@@ -17,14 +17,7 @@ from tailbound.rollout.collector import Collector
 from tailbound.rollout.fair_samples import fair_samples, most_instances
 from tailbound.rollout.players import Player, play_policy
 from tailbound.rollout.recorder import Recorder
-from tailbound.rollout.rounds import (
-    Round,
-    RoundSpec,
-    Trainer,
-    is_finite,
-    iteration_keys,
-    strongly_typed,
-)
+from tailbound.rollout.rounds import Round, RoundSpec, Trainer, is_finite, keys_at, strongly_typed
 from tailbound.rollout.seeds import Seeds
 from tailbound.rollout.segment import Episodes, Samples
 from tailbound.rollout.trajectory import Trajectory, trajectory_on_host
@@ -43,7 +36,7 @@ class HostBackend:
 
     def trainer(self, spec: RoundSpec) -> Trainer:
         def updated(state: Any, segment: Any, aims: Any, iteration: Any, key: Any) -> Any:
-            key = iteration_keys(key, iteration)[0]
+            key = keys_at(key, iteration)[0]
             return strongly_typed(spec.update(state, segment, aims, iteration, key))
 
         update, key, collector = Program(updated, lanes=spec.lanes), spec.seeds.key(), None

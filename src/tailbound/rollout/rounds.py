@@ -36,7 +36,7 @@ Trainer = Callable[[Any, Any, Any, int], Round]
 """It takes the method's state, the environments', the aims, and the round's index."""
 
 
-def iteration_keys(key: PRNGKeyArray, iteration: Array | int) -> PRNGKeyArray:
+def keys_at(key: PRNGKeyArray, iteration: Array | int) -> PRNGKeyArray:
     """The method's key and the environments'. The start is iteration −1, and no key is saved."""
     return jax.random.split(jax.random.fold_in(key, iteration + 1))
 

@@ -88,13 +88,8 @@ def completed_origin(origin: Origin, config: dict[str, Any], verdict: Verdict) -
     """Add what a policy of 0.5.0 or before does not hold, but its run does."""
     known, task = dict(origin.histories), origin.task
     record = tuple(
-        (
-            name,
-            replace(
-                known[name], lowest_total=float(totals.min()), highest_total=float(totals.max())
-            ),
-        )
-        for name, totals in verdict.totals.items()
+        (name, replace(known[name], lowest_total=float(x.min()), highest_total=float(x.max())))
+        for name, x in verdict.totals.items()
         if name in known
     )
     asked = config["asked"].get("horizon") if "asked" in config else task.horizon

@@ -10,7 +10,6 @@ from tailbound.errors import InputError
 from tailbound.hardware.keys import is_key
 from tailbound.policy.description import can_be_saved
 from tailbound.policy.policy import Policy
-from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.job import Job
 
 
@@ -39,9 +38,7 @@ def require_new_names(job: Job, metrics: Iterable[str], measured: Iterable[str])
 def notes_of(job: Job, state: Any, shipped: Policy) -> tuple[str, ...]:
     """A fault here must not cost the run, which could not continue once the file was mended."""
     try:
-        notes = job.method.notes(
-            job.problem, state, shipped, Seeds(job.spec.seed, Purpose.TRAINING).key()
-        )
+        notes = job.method.notes(job.problem, state, shipped, job.seeds.key())
         return (notes,) if isinstance(notes, str) else tuple(map(str, notes))
     except Exception as error:
         return (f"the notes of {job.method.name} failed with {error!r}",)

@@ -33,10 +33,8 @@ def inspect_envs(spec: RunSpec) -> Envs:
         training = inspect_like(parent.interface, factory, totals, spec.horizon, limited)
     else:
         training = inspect_env(factory, totals, spec.horizon, spec.action_bounds, limited)
-    if parent and (parent.observations, parent.actions) != (
-        training.observations,
-        training.actions,
-    ):
+    spaces = training.observations, training.actions
+    if parent and (parent.observations, parent.actions) != spaces:
         raise InputError(
             "The policy of init was trained with other spaces or action_bounds than "
             f"{training.name} has here. Give the same ones, or leave out init."

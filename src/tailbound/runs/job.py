@@ -1,11 +1,11 @@
 """A run resolved: with everything that was left out worked out, once."""
 
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
-from tailbound.algos import flat_settings
+from tailbound.algos import flat_settings, with_settings
 from tailbound.algos.method import Method
 from tailbound.envs.factory import as_saved
 from tailbound.envs.info import EnvInfo
@@ -13,7 +13,9 @@ from tailbound.learn import defaults
 from tailbound.learn.problem import Problem, Schedule
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse_all
+from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs import compat
+from tailbound.runs.config import flattened
 from tailbound.runs.envs import Envs
 from tailbound.runs.files import digest_of
 from tailbound.runs.plan import Plan, make_plan
@@ -33,6 +35,10 @@ class Job:
     @property
     def env_info(self) -> EnvInfo:
         return self.envs.training
+
+    @property
+    def seeds(self) -> Seeds:
+        return Seeds(self.spec.seed, Purpose.TRAINING)
 
     def config(self) -> dict[str, Any]:
         spec, (training, held_out, parent) = self.spec, self.envs
@@ -82,7 +88,9 @@ def as_begun(job: Job, config: dict[str, Any]) -> Job:
         envs = envs._replace(training=replace(envs.training, horizon=config["horizon"]))
     problem = _problem(envs, job.problem.constraints, plan)
     problem = replace(problem, resolved={**problem.resolved, **compat.resolved(config, problem)})
-    method = _with_values(job.spec.algo.filled(problem), config["settings"])
+    # An early version left some settings at None, and those stay as `resolved` has filled them.
+    saved = {name: v for name, v in flattened(config["settings"]).items() if v is not None}
+    method = with_settings(job.spec.algo.filled(problem), saved)
     return Job(job.spec, envs, job.constraints, method, plan, problem)
 
 
@@ -104,13 +112,3 @@ def _problem(envs: Envs, constraints: tuple[Constraint, ...], plan: Plan) -> Pro
         parent=envs.parent,
     )
     return replace(problem, resolved=defaults.settings(problem, env_info.preset.settings))
-
-
-def _with_values(settings: Any, values: dict[str, Any]) -> Any:
-    """A setting that was saved as None stays as the run's `resolved` values have filled it."""
-
-    def rebuilt(old: Any, value: Any) -> Any:
-        return _with_values(old, value) if is_dataclass(old) else value
-
-    known = {name: value for name, value in values.items() if value is not None}
-    return replace(settings, **{k: rebuilt(getattr(settings, k), v) for k, v in known.items()})

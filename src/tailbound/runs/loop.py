@@ -17,8 +17,7 @@ from tailbound.learn.constraints.targets import aim
 from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import Aims
 from tailbound.rollout.backend import Backend, open_backend
-from tailbound.rollout.rounds import RoundSpec, Trainer, iteration_keys, strongly_typed
-from tailbound.rollout.seeds import Purpose, Seeds
+from tailbound.rollout.rounds import RoundSpec, Trainer, keys_at, strongly_typed
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.folder import Folder, NoFolder
@@ -32,7 +31,7 @@ Row = dict[str, float]
 
 ROUNDS_BETWEEN_AIMS = 0.04
 FRESH_SHARE = 0.1
-"""Of all episodes so far, the latest share that still tells of the present policy."""
+"""This latest share of all episodes so far still tells of the present policy."""
 FEWEST_EPISODES = 100
 SECONDS_BETWEEN_CHECKPOINTS = 30
 
@@ -74,10 +73,10 @@ def run(job: Job, folder: Folder | NoFolder, progress: Progress) -> Run:
 
 def _start(job: Job, backend: Backend) -> tuple[Training, Trainer]:
     method, problem, plan = job.method, job.problem, job.plan
-    seeds, mesh = Seeds(job.spec.seed, Purpose.TRAINING), lanes() if method.two_lanes else None
+    seeds, mesh = job.seeds, lanes() if method.two_lanes else None
 
     def init(key: Any) -> Any:
-        return strongly_typed(method.init(problem, iteration_keys(key, -1)[0]))
+        return strongly_typed(method.init(problem, keys_at(key, -1)[0]))
 
     def update(state: Any, segment: Any, aims: Aims, iteration: Any, key: Any) -> Any:
         return method.update(problem, state, segment, aims, iteration / problem.iterations, key)

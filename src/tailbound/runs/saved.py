@@ -31,7 +31,7 @@ from tailbound.runs.seals import SEAL, digest_of_text, is_intact, sealed
 CONFIG, POLICY, VERDICT = "config.json", "policy.safetensors", "verdict.json"
 EPISODES, METRICS = "episodes.csv", "metrics.csv"
 POLICY_FORMAT = 2
-"""Format 3 left this file as it was, so a deployed 0.6.0 can still read a new one."""
+"""Format 3 changed only configs and checkpoints, so a policy's file has kept its bytes."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import compress
 from operator import or_
 
 from tailbound.judge.choose import Choice, candidates, choose
@@ -66,16 +67,15 @@ def final_verdict(
         verdict = with_record(verdict, job.constraints, task.record, same_task=True)
     # Where episodes do not follow their seeds, validation was no fair sample either.
     notes = verdict.notes or _notes(job, choice, verdict)
-    seen, omitted = (
-        dict(_record(job, judged)),
-        zip(env_info.signals, episode_log.omitted, strict=True),
-    )
+    seen = _record(job, judged)
     origin = Origin(
         task,
-        held_out and PlayedTask.of(held_out, _record(job, judged)),
+        held_out and PlayedTask.of(held_out, seen),
         tuple(map(str, job.constraints)),
-        optional=tuple(signal for signal, sometimes in omitted if sometimes),
-        histories=tuple((t.name, choice.histories[t] | seen[t.name]) for t in env_info.totals),
+        optional=tuple(compress(env_info.signals, episode_log.omitted)),
+        histories=tuple(
+            (t.name, choice.histories[t] | dict(seen)[t.name]) for t in env_info.totals
+        ),
     )
     return replace(choice.policy, origin=origin), replace(verdict, notes=notes)
 

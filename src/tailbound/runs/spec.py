@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum, auto
+from numbers import Real
 from typing import Any
 
 from tailbound import algos
@@ -96,13 +97,18 @@ OTHER_KEYS = "envs algos constraints seeds block variants ray slurm on json help
 
 
 def method_for(algo: Any) -> Method:
-    """Each setting becomes a flag and a key of a sweep, so its name must be free."""
+    """Each setting becomes a flag and a key of a sweep, and is saved as JSON."""
     method = algos.resolve(algo)
     taken = {*DEFAULTS, *OTHER_KEYS.split()}
-    for name, _ in algos.flat_settings(method):
+    for name, value in algos.flat_settings(method):
         if name in taken:
             raise InputError(
                 f"{method.name} has a setting {name}, and that name is taken. Rename it."
+            )
+        if not isinstance(value, Real | str | None):
+            raise InputError(
+                f"The setting {name} of {method.name} must be a number, text, a truth value, None, "
+                f"or a dataclass of those, not {value!r}."
             )
         taken.add(name)
     return method

@@ -14,11 +14,11 @@ from tailbound.sweeps.slurm_job import Requeued, stop_mark
 from tailbound.sweeps.slurm_states import LOST, as_they_end
 
 MINUTES = 240
-"""Of a job, by default. A run that needs more is requeued, and goes on."""
+"""A job's default length. A run that needs more is requeued, and goes on."""
 TIMEOUTS = 100
 ARRAY_SIZE = 1000  # Slurm's MaxArraySize is 1001 by default
 RETRIES = 10
-"""Of a run whose job was lost, and which Slurm did not requeue."""
+"""How often a run is submitted again if its job was lost and Slurm did not requeue it."""
 
 
 def require_slurm(options: Mapping[str, Any]) -> None:

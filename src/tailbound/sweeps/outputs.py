@@ -26,7 +26,7 @@ class Outputs:
         if manifest is None and holds_anything(out, MANIFEST) and not _is_bare_sweep(out, results):
             raise InputError(f"{out} already holds other files. Give --out a new or empty folder.")
         self.errors = {run.path: run.error for run in manifest.results} if manifest else {}
-        """Of the last command's runs."""
+        """The errors of the last command's runs."""
         self._written = _digests_in(out, manifest) if manifest else {}
         for name in TABLES:
             if not self._is_replaceable(name, _digest(out / name)):

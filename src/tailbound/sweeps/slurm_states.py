@@ -15,7 +15,7 @@ ENDS = (*LOST, "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "OUT_OF_MEMORY")
 LOCAL_ENDS = ("FINISHED", "INTERRUPTED")
 SECONDS_BETWEEN_LOOKS, MOST_SECONDS_BETWEEN_QUESTIONS = 2, 60
 SECONDS_TO_SETTLE = 15
-"""For Slurm to requeue a job that seemed over, or for its result to cross a shared disk."""
+"""Slurm gets this long to requeue a job that seemed over, and a result to cross a shared disk."""
 
 
 def as_they_end(jobs: Collection[Any]) -> Iterator[tuple[Any, str | None]]:

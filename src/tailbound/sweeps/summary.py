@@ -68,7 +68,7 @@ class Row:
         return self.statuses["met"] == len(self.results)
 
     def risks(self, index: int) -> np.ndarray:
-        """Of every finished seed. None is ever trimmed: the worst are the point."""
+        """The risk of every finished seed. None is ever trimmed: the worst are the point."""
         return np.array([result.risks[index] for result in self.finished])
 
     def worst_risk(self, index: int) -> float:

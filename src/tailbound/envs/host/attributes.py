@@ -1,7 +1,7 @@
 """The plain values and random generators that an environment holds, by name.
 
 A short trial cannot show a setting or a generator that only a rare event uses, and rare events
-are what a verdict is about. So copies are also compared by their insides.
+are what a verdict is about. So copies are also compared by their attributes.
 """
 
 import copy
@@ -26,7 +26,7 @@ GENERATORS = np.random.Generator | np.random.RandomState | random.Random
 
 
 class Attributes(NamedTuple):
-    """Digests."""
+    """A digest of each, by its name."""
 
     values: dict[str, str]
     generators: dict[str, str]
@@ -65,7 +65,7 @@ def reseed_generators(env: Any, seed: int) -> None:
 
 
 def _namespaces(env: Any) -> Iterator[tuple[str, Any]]:
-    """Of each wrapper and the core: the object, its classes, their modules, and any of the
+    """Look in each wrapper and the core: the object, its classes, their modules, and any of the
     user's own modules that those import.
     """
     for layer in layers_of(env):

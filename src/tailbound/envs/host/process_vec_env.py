@@ -87,7 +87,7 @@ def processes_for(seconds_per_step: float, slots: int, steps: int, cores: int) -
 def open_vec_env(
     env_info: EnvInfo, slots: int, steps: int, processes: int | None, say: Say
 ) -> Iterator[VecEnv]:
-    """For about `steps` steps. However it is left, no environment or process stays open."""
+    """Size it for about `steps` steps. However it is left, no environment or process stays open."""
     if make := env_info.factory.make_vector:
         with closing(make(env_info.host_config, slots)) as vec_env:
             yield vec_env
@@ -97,9 +97,7 @@ def open_vec_env(
     workers: list[Worker] = []
     try:
         if wanted > 1:
-            if obstacle := _start_workers(
-                env_info, workers, wanted - 1, vouched=processes is not None
-            ):
+            if obstacle := _start_workers(env_info, workers, wanted - 1, vouched=bool(processes)):
                 _stop_workers(workers)
                 say(f"stepping in one process, as {obstacle}")
             else:

@@ -25,7 +25,7 @@ def rows_of(
 
 
 def first_rows(observations: Float[np.ndarray, "slots size"], width: int) -> np.ndarray:
-    """Of resets, which report none of their `width` signals."""
+    """The rows of resets, which report none of their `width` signals."""
     return rows_of(observations, np.full((len(observations), 1, width), np.nan))
 
 

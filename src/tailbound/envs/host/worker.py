@@ -18,9 +18,8 @@ class Worker(Child):
     """`send` returns at once, so that several can work while their answers are awaited."""
 
     def __init__(self) -> None:
-        super().__init__(
-            _serve, {"JAX_ENABLE_X64": str(user_wants_64_bits())}
-        )  # as a script set it
+        # A script may have set the precision, which a fresh interpreter would not know.
+        super().__init__(_serve, {"JAX_ENABLE_X64": str(user_wants_64_bits())})
 
     def answer(self) -> Any:
         while True:
@@ -29,6 +28,10 @@ class Worker(Child):
             if not isinstance(message, str):
                 return message
             mujoco_warnings.show(message)
+
+    def stop(self) -> None:
+        super().stop()
+        self._pipe.incoming.close()  # or it could wait for ever to send an answer
 
     def cause_of_death(self, status: int) -> str:
         return (

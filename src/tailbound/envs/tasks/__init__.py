@@ -51,7 +51,7 @@ MUJOCO = {
     "Swimmer-v5": Preset(steps=1_000_000, settings={"discount": 0.999, "trace": 0.99}),
     "Walker2d-v5": Preset(steps=2_000_000),
 }
-"""For Gymnasium's own environments, under their own ids."""
+"""Presets for Gymnasium's own environments, under their own ids."""
 
 
 def load(name: str) -> Task:

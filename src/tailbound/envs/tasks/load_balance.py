@@ -25,7 +25,7 @@ PERCENT = np.arange(15, 106, 10)
 """Each server's rate, in hundredths, so that service times round down exactly."""
 RATES = PERCENT / 100
 PRICES = RATES / 1000
-"""For a unit of size: faster servers are dearer."""
+"""The price of a unit of size. Faster servers are dearer."""
 SMALLEST, LARGEST, SHAPE, MEAN_GAP = 100, 10_000, 1.5, 55
 
 
@@ -33,7 +33,7 @@ class Cluster(NamedTuple):
     work: Float[Array, "10"]
     """The time until each server is free."""
     size: Array
-    """Of the job that has just arrived."""
+    """The size of the job that has just arrived."""
 
 
 class LoadBalance:

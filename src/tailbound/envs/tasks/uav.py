@@ -26,8 +26,8 @@ LEVEL_AT_REST = np.array([0.0, 0, 0, 1, 0, 0, 0, 0, 0, 0])
 NOISE = math.sqrt(STEP) * np.repeat([0.1, 0.05], 3)
 """On position and velocity."""
 CYLINDERS, RADIUS = np.array([[-4.0, -3.0], [-1.6, -2.8], [-6.4, -0.6]]), 1.0
-"""Of any height. The first stands halfway along the straight line to the goal, and the second on
-the curve that a learner takes when it closes the longer axis first."""
+"""They have no top. The first stands halfway along the straight line to the goal, and the second
+on the curve that a learner takes when it closes the longer axis first."""
 
 
 class UAV:

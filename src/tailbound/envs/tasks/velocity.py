@@ -17,7 +17,7 @@ from tailbound.envs.tasks import Task
 from tailbound.errors import require_extra
 
 
-class VelocityRobot(NamedTuple):
+class Runner(NamedTuple):
     id: str
     limit: float
     """In metres a second."""
@@ -34,15 +34,11 @@ SURVIVAL = 1.0
 ADDS_MARGINS = (3, 5)
 """From this version, MuJoCo adds the margins of two geoms in contact. It took the larger before."""
 ROBOTS = {
-    "ant": VelocityRobot(
-        "Ant-v5", 2.6222, {"steps": 5_000_000}, planar=True, arguments=NO_CONTACTS
-    ),
-    "halfcheetah": VelocityRobot("HalfCheetah-v5", 3.2096, {"steps": 2_000_000}),
-    "hopper": VelocityRobot(
-        "Hopper-v5", 0.7402, {"steps": 6_000_000, "repeat": 2, **FROM_THE_START}
-    ),
-    "swimmer": VelocityRobot("Swimmer-v5", 0.2282, {"steps": 2_000_000}),
-    "walker2d": VelocityRobot(
+    "ant": Runner("Ant-v5", 2.6222, {"steps": 5_000_000}, planar=True, arguments=NO_CONTACTS),
+    "halfcheetah": Runner("HalfCheetah-v5", 3.2096, {"steps": 2_000_000}),
+    "hopper": Runner("Hopper-v5", 0.7402, {"steps": 6_000_000, "repeat": 2, **FROM_THE_START}),
+    "swimmer": Runner("Swimmer-v5", 0.2282, {"steps": 2_000_000}),
+    "walker2d": Runner(
         "Walker2d-v5", 2.3415, {"steps": 4_000_000}, arguments=(("xml_file", "walker2d.xml"),)
     ),
 }
@@ -78,7 +74,7 @@ def restore_margins(env: gymnasium.Env) -> None:
         robot.model.geom_margin[:] /= 2
 
 
-def make(robot: VelocityRobot, render_mode: str | None = None) -> SpeedLimit:
+def make(robot: Runner, render_mode: str | None = None) -> SpeedLimit:
     require_extra("mujoco", "mujoco")
     mujoco_warnings.watch()
     constructor: Any = gymnasium.spec(robot.id).entry_point

@@ -56,7 +56,7 @@ class Window(NamedTuple):
         return self.pushed(losses.ravel(), segment.whole.ravel(), least)
 
     def risk(self, constraint: Constraint) -> Array:
-        """In the units of `Constraint.allowed`."""
+        """The risk, in the units of `Constraint.allowed`."""
         weights = rank_weights(constraint.distortion, np.ones(len(self.losses)))
         return jnp.sort(constraint.scores(self.losses)) @ weights
 

@@ -57,7 +57,7 @@ class Options(NamedTuple):
     """What a policy would do in each state of a batch."""
 
     expected: CriticInput
-    """For a mean that the actor can be differentiated through."""
+    """It gives a mean that the actor can be differentiated through."""
     drawn: CriticInput
     entropy: Float[Array, " batch"]
 

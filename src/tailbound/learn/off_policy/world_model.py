@@ -64,9 +64,8 @@ class Simulator(NamedTuple):
         def step(carry: tuple[Model, Any], batch: tuple[Array, Array, Array]) -> tuple[Any, Array]:
             state, sample, change = batch
             change = (change - self.changes.mean) * self.changes.scale
-            loss, slope = jax.value_and_grad(Model.loss)(
-                carry[0], self.states(state), sample, change
-            )
+            inputs = self.states(state)
+            loss, slope = jax.value_and_grad(Model.loss)(carry[0], inputs, sample, change)
             return Optimiser().step(slope, *carry, rate), loss
 
         (model, optimiser), losses = jax.lax.scan(step, (self.model, optimiser), batches)
