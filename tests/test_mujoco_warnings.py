@@ -10,7 +10,7 @@ import os
 import gymnasium as gym
 import numpy as np
 
-XML = "<mujoco><env_infobody><body><joint/><geom size='1'/></body></env_infobody></mujoco>"
+XML = "<mujoco><worldbody><body><joint/><geom size='1'/></body></worldbody></mujoco>"
 
 
 class Robot(gym.Env):

@@ -70,7 +70,7 @@ def test_an_edit_is_run_and_never_meets_an_earlier_result(edit):
     after, other = seen()
     assert after != before and other.folder != cell.folder
     with pytest.raises(tb.InputError, match="edited during the sweep"):
-        cell.group.request()
+        cell.group.spec()
 
 
 def test_a_folder_continues_only_with_the_same_code():

@@ -107,10 +107,10 @@ def test_arguments_and_settings_reach_the_run():
     study = {"envs": "x.py:E", "algo": "rac", "action_bounds": [0, [1, 2]], "quantiles": 4}
     study |= {"constraint": "mean(cost) <= 1"}
     (only,) = read(study | {"env_kwargs": {"sizes": [1, 2]}, "width": 8, "num_envs": 3}).cells
-    request = only.group.request()
-    assert request.method == tb.RAC(tb.Critics(quantiles=4), tb.Learning(width=8))
-    assert (request.action_bounds, request.env_kwargs) == ([0, [1, 2]], {"sizes": [1, 2]})
-    assert request.sizes.num_envs == 3
+    spec = only.group.spec()
+    assert spec.algo == tb.RAC(tb.Critics(quantiles=4), tb.Learning(width=8))
+    assert (spec.action_bounds, spec.env_kwargs) == ([0, [1, 2]], {"sizes": [1, 2]})
+    assert spec.num_envs == 3
 
 
 @pytest.mark.parametrize(

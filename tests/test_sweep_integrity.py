@@ -163,7 +163,7 @@ RUN = {"folder": "a", "env": "e", "constraints": [], "method": "m", "options": {
     "text",
     [
         *("", "[]", "null", "\xff", "[" * 10**5, '{"lr": [1, 2]}', '{"format": 2, "runs": []}'),
-        *('{"format": 4, "runs": []}', '{"format": "csv", "runs": 4}', '{"sha256": 1}'),
+        *('{"format": 3, "runs": []}', '{"format": "csv", "runs": 4}', '{"sha256": 1}'),
         json.dumps({"format": 2, "runs": [RUN | {"error": None}]}),
     ],
     ids=lambda text: text[:30],

@@ -4,6 +4,7 @@ import ntpath
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -19,7 +20,7 @@ from tailbound.sweeps.results import Result
 @pytest.fixture(autouse=True)
 def windows(monkeypatch):
     for module in (children, on_slurm):
-        monkeypatch.setattr(module, "sys", SimpleNamespace(platform="win32"))
+        monkeypatch.setattr(module, "sys", SimpleNamespace(**vars(sys) | {"platform": "win32"}))
     monkeypatch.setattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0x200, raising=False)
     monkeypatch.delattr(os, "killpg")
 

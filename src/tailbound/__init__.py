@@ -7,7 +7,7 @@ loaded when a name below is first used.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tailbound.envs import tasks
+from tailbound.envs.tasks import register
 from tailbound.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ __all__ = [
     "train",
 ]
 
-tasks.register()
+register()
 
 
 def __getattr__(name: str) -> Any:

@@ -38,7 +38,7 @@ def resolve(algo: str | Method | type[Method], also: Iterable[str] = ()) -> Meth
     return METHODS[algo]()
 
 
-def _checked(algo: Any) -> Method:
+def _checked(algo: Any) -> Any:
     """Take an object as it is, and a class with its defaults."""
     kind = algo if isinstance(algo, type) else type(algo)
     own.require_method(kind, kind.__name__)

@@ -19,7 +19,7 @@ from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.grammar import parse
 from tailbound.robustness.disturbances import Case, meaning_of
 from tailbound.rollout.seeds import Seeds
-from tailbound.runs.files import FORMAT, damaged, require_known_format, write_json
+from tailbound.runs.files import FORMAT_2, damaged, require_known_format, write_json
 from tailbound.text import Say, aligned, figure, number
 
 FOLDER = "stress"
@@ -121,7 +121,7 @@ def save(run: Path, stress: Stress) -> None:
     digest = hashlib.sha256(json.dumps(stress.to_json()).encode()).hexdigest()[:8]
     name = re.sub(r"[^\w-]", "-", stress.perturb)[:50]
     (run / FOLDER).mkdir(exist_ok=True)
-    record = {"format": FORMAT, "time": time.time(), **asdict(stress)}
+    record = {"format": FORMAT_2, "time": time.time(), **asdict(stress)}
     write_json(run / FOLDER / f"{name}-{digest}.json", record)
 
 

@@ -15,7 +15,8 @@ from tailbound.errors import InputError
 from tailbound.hardware.keys import as_numbers, is_key
 
 Tree = TypeVar("Tree")
-FORMAT = 3
+FORMAT, FORMAT_2 = 3, 2
+"""Format 3 changed only configs and checkpoints, so other files are still written as format 2."""
 
 
 def write_atomically(path: Path, data: bytes) -> None:

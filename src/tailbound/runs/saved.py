@@ -18,6 +18,7 @@ from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
 from tailbound.runs import compat, unsealed
 from tailbound.runs.files import (
+    FORMAT_2,
     damaged,
     fill_tree,
     read_tree,
@@ -30,8 +31,6 @@ from tailbound.runs.seals import SEAL, digest_of_text, is_intact, sealed
 
 CONFIG, POLICY, VERDICT = "config.json", "policy.safetensors", "verdict.json"
 EPISODES, METRICS = "episodes.csv", "metrics.csv"
-POLICY_FORMAT = 2
-"""Format 3 changed only configs and checkpoints, so a policy's file has kept its bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +68,7 @@ class Saved(NamedTuple):
 
 def save_run(path: Path, run: Run) -> None:
     # The seal covers the time taken, so it stays out of the policy, whose bytes must repeat.
-    save_tree(
-        path / POLICY, run.policy, {"policy": describe(run.policy), "sealed": True}, POLICY_FORMAT
-    )
+    save_tree(path / POLICY, run.policy, {"policy": describe(run.policy), "sealed": True}, FORMAT_2)
     text = io.StringIO()
     columns = (column.tolist() for column in run.verdict.totals.values())
     csv.writer(text).writerows([list(run.verdict.totals), *zip(*columns, strict=True)])

@@ -13,7 +13,7 @@ from tailbound.risk.check import Check
 from tailbound.risk.constraint import PLAIN_RISK
 from tailbound.risk.grammar import parse_saved
 from tailbound.runs.config import flattened
-from tailbound.runs.files import FORMAT, damaged, newer_format, write_atomically
+from tailbound.runs.files import FORMAT, FORMAT_2, damaged, newer_format, write_atomically
 from tailbound.runs.saved import CONFIG, VERDICT, load_config, verified
 from tailbound.runs.seals import SEAL, is_intact, sealed
 from tailbound.runs.spec import SAVED
@@ -121,7 +121,7 @@ def save_manifest(
         {"folder": folder_of(result, out), **{name: getattr(result, name) for name in _LISTED}}
         for result in results
     ]
-    manifest = sealed({"format": FORMAT, "runs": runs, "tables": tables or {}})
+    manifest = sealed({"format": FORMAT_2, "runs": runs, "tables": tables or {}})
     write_atomically(out / MANIFEST, json.dumps(manifest).encode())
 
 
@@ -163,7 +163,7 @@ def _is_from_before_seals(manifest: Mapping[str, Any]) -> bool:
         return run["folder"] == f"{group.folder}/seed-{run['seed']}" or not run["folder"].isascii()
 
     runs = manifest["runs"]
-    has_our_keys = set(manifest) == {"format", "runs"} and manifest["format"] == 2
+    has_our_keys = set(manifest) == {"format", "runs"} and manifest["format"] == FORMAT_2
     return has_our_keys and bool(runs) and all(map(is_in_its_folder, runs))
 
 
