@@ -103,7 +103,8 @@ def test_a_task_is_a_gymnasium_environment_that_each_method_takes_or_refuses(nam
         config = resolve(spec, first.envs).config()
         used = flattened(config["settings"])
         assert config["steps"] == pytest.approx(task.steps, rel=0.01)  # all have the same budget
-        assert {key for key, value in used.items() if value is None} <= {"margin", "unsafe_reward"}
+        unset = {key for key, value in used.items() if value is None}
+        assert unset <= {"margin", "unsafe_reward", "floor"}  # `resolved` has the floors
         for key in {"width", "discount", "recency"} & set(task.settings):
             assert (config["resolved"] | used)[key] == task.settings[key]
 

@@ -21,7 +21,7 @@ from tailbound.learn.constraints.mean import MeanRule
 from tailbound.learn.constraints.multipliers import Gains
 from tailbound.learn.problem import Schedule
 from tailbound.learn.steps import trpo
-from tailbound.runs.job import resolve
+from tailbound.runs.job import as_begun, resolve
 from tailbound.runs.spec import DEFAULTS
 from tailbound.runs.training import train_job
 
@@ -97,6 +97,23 @@ def test_a_method_may_ask_for_its_own_sizes_but_the_users_win():
 
     assert sizes() == (4000, 2, 5, 40)
     assert sizes(steps=1200, num_envs=3) == (1200, 3, 5, 40)
+
+
+def test_a_method_trains_for_what_its_filled_settings_say():
+    @dataclass(frozen=True)
+    class Wary(tb.TailPPO):
+        slack: float | None = None
+
+        def filled(self, problem):
+            return replace(super().filled(problem), slack=2.0)
+
+        def trains_for(self, constraints):
+            return tuple(replace(c, limit=c.limit - (self.slack or 0)) for c in constraints)
+
+    job = job_of(Dice, "mean(cost) <= 8", algo=Wary)
+    assert job.problem.constraints[0].limit == 6
+    config = job.config() | {"settings": {"slack": 3.0}}
+    assert as_begun(job, config).problem.constraints[0].limit == 5
 
 
 def test_a_setting_is_the_given_one_or_else_the_presets_or_else_the_rules():

@@ -3,6 +3,7 @@
 import threading
 from functools import partial
 from itertools import islice
+from unittest import mock
 
 import gymnasium as gym
 import hidden_state
@@ -13,6 +14,7 @@ from scipy import stats
 from toys import Dice, Ledge, random_policy
 
 import tailbound as tb
+from tailbound.envs.host.scripts import Script
 from tailbound.policy.memories import Nothing
 from tailbound.risk.order import differ, shows_order
 from tailbound.rollout import fair_samples
@@ -142,6 +144,16 @@ def test_a_counter_fresh_noise_and_a_harmless_draw_are_met(env):
 def test_a_rule_that_draws_its_own_numbers_does_not_put_the_environment_in_doubt():
     rng = np.random.default_rng()
     assert judged(Dice, "mean(cost) <= 9", lambda _: int(rng.integers(2))).notes == ()
+
+
+def test_new_instances_replay_short_episodes_too_when_they_are_slow_to_make():
+    scripts, anew = [Script(0, [], [[0, 0]] * length) for length in range(1, 61)], []
+    vec_env = mock.Mock(processes=1, seconds_to_make=9.0)
+    vec_env.reproduces = lambda some, _, new, __: anew.extend(some * new) or True
+    env_info, played = mock.Mock(signals=["return"], seconds_per_step=0), mock.Mock(steps=0)
+    played.scripts = scripts
+    assert fair_samples._repeats(env_info, vec_env, played)
+    assert sorted(len(script.rows) for script in anew) == list(range(1, 21))
 
 
 def test_a_seeded_environment_pays_a_tenth_more_episodes():

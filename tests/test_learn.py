@@ -98,26 +98,25 @@ def test_each_multiplier_finds_the_price_that_meets_the_limit(rule):
 
     def step(multiplier, _):
         error = relative_error(40 / (1 + multiplier.value), 10.0) / 4
-        return multiplier.updated(
-            *((gains, error, 1.0) if gains else (error, 1.0, 0.3)), True
-        ), None
+        arguments = (gains, error, 1.0, True) if gains else (error, 1.0, 0.3, True, 2)
+        return multiplier.updated(*arguments), None
 
-    start = LogMultiplier.init() if rule == "log" else PidMultiplier.init()
+    start = LogMultiplier.init(2) if rule == "log" else PidMultiplier.init()
     assert jax.lax.scan(step, start, length=500)[0].value == pytest.approx(3, rel=0.01)
 
 
 def test_a_long_slack_spell_costs_nothing_and_is_soon_forgotten():
     def after(multiplier, error, updates):
-        step = lambda m, _: (m.updated(error, 1.0, 0.5, True), None)  # noqa: E731
+        step = lambda m, _: (m.updated(error, 1.0, 0.5, True, 2), None)  # noqa: E731
         return jax.lax.scan(step, multiplier, length=updates)[0]
 
-    slack = after(LogMultiplier.init(), -1.0, 10_000)
+    slack = after(LogMultiplier.init(2), -1.0, 10_000)
     assert slack.value == 0
     assert after(slack, 1.0, 60).value > 1
 
 
 def test_no_penalty_applies_during_the_warm_up():
-    assert LogMultiplier.init().updated(1.0, 1.0, 0.01, False).value == 0
+    assert LogMultiplier.init(2).updated(1.0, 1.0, 0.01, False, 2).value == 0
 
 
 def test_the_quantile_loss_is_least_at_the_quantile_only_when_kappa_is_small():

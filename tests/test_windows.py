@@ -29,7 +29,7 @@ def test_a_runs_process_gets_a_console_group_and_a_closed_pipe_is_no_error(monke
     popen = mock.Mock()
     popen.return_value.stdin.close.side_effect = OSError(22, "Invalid argument")
     monkeypatch.setattr(subprocess, "Popen", popen)
-    monkeypatch.setattr(children, "kill_leftovers", mock.Mock())
+    monkeypatch.setattr(process, "kill_leftovers", mock.Mock())
     process.Process(print, environment={}).stop()
     assert popen.call_args.kwargs["creationflags"] == 0x200
     assert "process_group" not in popen.call_args.kwargs

@@ -11,7 +11,6 @@ import select
 import signal
 import subprocess
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +23,7 @@ import psutil
 from tailbound.errors import InputError, SimulatorError
 from tailbound.guard import ended_by
 
-SECONDS_AWAKE = 0.001 if os.name == "posix" else 0  # elsewhere, `select` takes no pipes
+SECONDS_AWAKE = 0.001
 START = """
 import os, pickle, sys
 requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -58,9 +57,11 @@ class Pipe(NamedTuple):
 
     def receive(self) -> Any:
         """It watches for a moment first, as waking from a sleep takes as long as several steps."""
-        deadline = time.perf_counter() + SECONDS_AWAKE
-        while time.perf_counter() < deadline and not select.select([self.incoming], [], [], 0)[0]:
-            os.sched_yield()
+        if hasattr(select, "poll"):  # Windows cannot watch a pipe
+            poll, deadline = select.poll(), time.perf_counter() + SECONDS_AWAKE
+            poll.register(self.incoming, select.POLLIN)
+            while time.perf_counter() < deadline and not poll.poll(0):
+                os.sched_yield()
         return pickle.load(self.incoming)
 
     @contextmanager
@@ -84,11 +85,10 @@ class Child:
             options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
         else:
             options["process_group"] = 0
-        began, command = time.time(), [sys.executable, "-P", "-c", START]
+        command = [sys.executable, "-P", "-c", START]
         self._process: Any = subprocess.Popen(command, env={**os.environ, **environment}, **options)
         self._pipe = Pipe(self._process.stdout, self._process.stdin)
         self.send = self._pipe.send
-        threading.Thread(target=self._clear_up, args=[began], daemon=True).start()
         self.send(sys.path)
         self.send(main)
 
@@ -125,11 +125,6 @@ class Child:
             with suppress(psutil.Error):
                 _kill_tree(psutil.Process(self._process.pid))
             self._process.wait()
-
-    def _clear_up(self, began: float) -> None:
-        """What it started and left behind would run on, and a fork would hold its pipe open."""
-        self._process.wait()
-        kill_leftovers(self._process.pid, began)
 
 
 def kill_leftovers(pid: int, began: float) -> None:

@@ -30,7 +30,7 @@ class CPPO(OnPolicy):
         return on_the_return(self.name, constraints)
 
     def constraint_rule(self, problem: Problem) -> ShortfallRule:
-        return ShortfallRule.of(problem, self.adaptation, problem.resolved["warm_up"])
+        return ShortfallRule.of(problem, self.adaptation)
 
 
 @dataclass(frozen=True)

@@ -89,12 +89,11 @@ class GSBF(Method):
         model = Model.init(states, actions, width, keys[1])
         barrier = Network.init((states, width, width, 1), 0.1, keys[2])
         row = tuple(map(jnp.zeros, (states, actions, states)))
-        capacity = min(defaults.replay_capacity(problem), problem.all_decisions // 8 + 1)
         return GsbfState(
             policy,
             Simulator(model, Normaliser.init(states), Normaliser.init(states)),
             barrier,
-            ReplayBuffer.init(row, capacity),
+            ReplayBuffer.init(row, problem.resolved["model_capacity"]),
             tuple(map(Optimiser().init, (model, policy.network, barrier))),
         )
 

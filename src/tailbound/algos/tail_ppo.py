@@ -39,14 +39,13 @@ class TailPPO(OnPolicy):
         require("first_multiplier", self.first_multiplier, OFFSET, MOST)
 
     def filled(self, problem: Problem) -> Self:
-        values = {name: problem.resolved[name] for name in ("warm_up", "first_multiplier")}
-        if len(floors := set(problem.resolved["floors"])) == 1:
-            (values["floor"],) = floors
-        return fill(super().filled(problem), values)
+        own = {name: problem.resolved[name] for name in ("floor", "warm_up", "first_multiplier")}
+        return fill(super().filled(problem), own)
 
     def constraint_rule(self, problem: Problem) -> TailRule:
         floors = [own if self.floor is None else self.floor for own in problem.resolved["floors"]]
-        return TailRule.of(problem, floors, given(self.warm_up), given(self.first_multiplier))
+        this = fill(self, problem.resolved)  # runs of 0.4.0 saved these two as None
+        return TailRule.of(problem, floors, given(this.warm_up), given(this.first_multiplier))
 
     def policy_memory(self, problem: Problem) -> Budget:
         return Budget(problem.constraints, problem.horizon)

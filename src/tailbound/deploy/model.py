@@ -11,7 +11,7 @@ from onnx import ModelProto, TensorProto, helper
 from tailbound.deploy.translate import OnnxGraph, translate
 from tailbound.policy.description import describe
 from tailbound.policy.policy import Policy
-from tailbound.runs.files import FORMAT
+from tailbound.runs.files import FORMAT_2
 
 OPSET = 17  # pinned: onnxruntime refuses the newest, which `onnx` would otherwise stamp
 
@@ -57,7 +57,7 @@ def build_model(policy: Policy) -> ModelProto:
         "signals": signals,
         "action_shape": actions.shape,
         "constraints": policy.origin.constraints,
-        "tailbound": {"format": FORMAT, "policy": describe(policy)},
+        "tailbound": {"format": FORMAT_2, "policy": describe(policy)},
     }
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model

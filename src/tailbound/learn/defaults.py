@@ -1,7 +1,7 @@
 """The value of every size and setting that a user may leave out, each with its reason.
 
 What is given wins, then a built-in task's preset, and then the rule here. A run works these out
-once and saves them, so an edit to this file or to a preset never changes a run that has begun.
+once and saves them, so it keeps them when this file or its preset is edited.
 """
 
 import math
@@ -20,7 +20,9 @@ from tailbound.risk.measures import CVaR
 GPU_SCALE = 32
 """A batch and a round may be this many times larger on a GPU than on a CPU."""
 VALIDATION_SHARE = 1 / 4
-"""Where steps are dear, choosing a policy may cost this share of the training steps."""
+"""Where steps are slow, choosing a policy may cost this share of the training steps."""
+SHORTEST_SEGMENT = 16
+"""With fewer steps, advantages would rest almost wholly on the critic."""
 STEPS_ONE_AT_A_TIME = 400_000
 """A policy that is not ours plays slowly, so its verdict is sized as if after these steps."""
 RAC_CRITICS = {"backward": "spline", "backward_target": "total"}
@@ -33,38 +35,41 @@ def settings(problem: Problem, preset: Mapping[str, Any]) -> dict[str, Any]:
     cheap, episodes = problem.cheap_steps, problem.episodes_per_iteration * problem.iterations
     plentiful = problem.bounded and episodes >= 40_000
     short = not (cheap or plentiful) and problem.iterations <= 250
-    reach = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
-    long = max(0.0, 1 - 25 / problem.decisions)
+    forgetting = (8 if cheap else 2) / problem.decisions if problem.bounded else 0
     values: dict[str, Any] = {
-        "width": 64,
+        "width": 64,  # the usual size for observations of up to a few hundred numbers
         # Plentiful episodes are used once and with larger steps, because further passes only add
         # jitter to the policy, and jitter fattens its tail. A short run works each batch hardest.
         "passes": 1 if plentiful else 10 if short else 4,
         "learning_rate": 0.004 if plentiful else 0.002,
         # A short run has few chances to learn which actions are dangerous, so it tries all longer.
         "barrier": 0.03 if short else 0.01,
-        # Looking an eighth of an episode ahead, or half where steps are dear, limits the variance.
-        "discount": min(max(1 - reach, 0.96), 0.99),
-        "trace": 0.92,
-        "recency": 0.0,
+        # Looking an eighth of an episode ahead, or half where steps are slow, limits the variance.
+        "discount": min(max(1 - forgetting, 0.96), 0.99),
+        "trace": 0.92,  # this is within the range of 0.9 to 0.95 that PPO commonly uses
+        "recency": 0.0,  # most tasks' observations keep their range, so all steps weigh the same
         # Wide noise finds more, but takes many steps to average out.
         "first_noise": 1.2 if cheap else 0.6,
         "last_noise": 0.4 if cheap else 0.15,
-        # A hard reward is never found under a penalty, and a shorter run needs a larger share.
+        # A penalty keeps a policy from finding a sparse reward. A short run needs a larger share.
         "warm_up": 0.05 if cheap else 0.15,
-        "first_multiplier": 2.0,
-        # Long tasks keep some plain cost for its early feedback. Left high, it picks the wrong
-        # action wherever the lower mean has the worse tail.
-        "floor": 0.5 * long,
+        # Reward and cost are normalised alike, so at 2 the limit leads from the start.
+        **dict.fromkeys(["first_multiplier", "cppo_first_multiplier"], 2.0),
+        # WCSAC's paper has 0.99 a step.
+        "replay_discount": preset.get("discount", max(0.99**problem.repeat, 0.9)),
+        # GSBF's model should fit the states that the policy visits now, so it forgets sooner.
+        "model_capacity": min(replay_capacity(problem), problem.all_decisions // 8 + 1),
         **preset,
     }
     # A larger batch, as on a GPU, means fewer steps and less noise, so the rate rises as its root.
     values["learning_rate"] *= min(max(problem.batch_size / 2**15, 1), 8) ** 0.5
-    # A hard limit's multiplier ends high, so more plain cost would hold down every episode's.
-    floor = values.pop("floor")
-    values["floors"] = [0.05 * long if is_hard(c) else floor for c in problem.constraints]
-    # WCSAC's paper has 0.99 a step.
-    values["replay_discount"] = preset.get("discount", max(0.99**problem.repeat, 0.9))
+    # Long tasks keep some plain cost for its early feedback. Left high, it picks the wrong action
+    # wherever the lower mean has the worse tail. A hard limit keeps less, since its multiplier
+    # ends high, and would hold down the cost of every episode.
+    length = max(0.0, 1 - 25 / problem.decisions)
+    usual = preset.get("floor", 0.5 * length)
+    values["floors"] = [0.05 * length if is_hard(c) else usual for c in problem.constraints]
+    values["floor"] = None if has_hard_limit(problem.constraints) else preset.get("floor")
     if problem.parent:
         values["warm_up"] = 0.0  # with no penalty, a trained policy would lose its caution
         values["width"] = next(iter(problem.parent.network.widths), values["width"])
@@ -97,7 +102,7 @@ def gsbf_updates(problem: Problem) -> int:
 
 
 def replay_capacity(problem: Problem) -> int:
-    """At most 64 MB, because the buffer is part of every checkpoint."""
+    """It takes at most 64 MB, because the buffer is part of every checkpoint."""
     row = 2 * problem.observations.size + distribution_for(problem.actions).size + 8
     return max(min(problem.all_decisions, 2**24 // row, 10**6), 1)
 

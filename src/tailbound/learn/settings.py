@@ -75,7 +75,7 @@ class Learning:
         return Optimiser(**{field.name: getattr(self, field.name) for field in fields(Optimiser)})
 
     def filled(self, problem: Problem) -> "Learning":
-        filled = fill(self, problem.resolved)
+        filled = fill(self, {f.name: problem.resolved.get(f.name) for f in fields(Learning)})
         steps, rate = given(filled.passes) * self.minibatches, given(filled.learning_rate)
         muon_steps = defaults.muon_steps(problem, given(filled.width), self.minibatches)
         decay = defaults.weight_decay(problem, steps, rate)

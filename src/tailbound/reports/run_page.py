@@ -98,7 +98,7 @@ def _behaviour(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> list
 
 
 def _episodes(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> tuple[Section, Any]:
-    """Also the policy's inputs in them. Unless a replay was asked for, the page does without."""
+    """The section, and the policy's inputs. A failed replay is an error only if asked for."""
     asked, config = env is not None or env_kwargs is not None, run.config
     if config["own_env"] and not asked:
         text = (

@@ -49,7 +49,7 @@ def open_backend(
     say: Say = lambda _: None,
     ours: bool = True,
 ) -> Iterator[Backend]:
-    """For about `steps` steps. A policy that is not `ours` can be played only a step at a time."""
+    """`steps` decide whether workers pay. A policy that is not `ours` plays a step at a time."""
     if not ours:
         with closing(SyncVecEnv(env_info.host_config, 1)) as single:
             yield HostBackend(env_info, single, say, play_agent)

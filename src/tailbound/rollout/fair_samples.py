@@ -100,12 +100,12 @@ def _repeats(env_info: EnvInfo, vec_env: VecEnv, played: Episodes, reseed: bool 
     repeat = (len(scripts[0].rows[0]) - 1) // len(env_info.signals)
     spare = math.inf if reseed else _spare(env_info, vec_env, played.steps) * processes
 
-    def follow(done: int) -> bool:
+    def reproduces(done: int) -> bool:
         anew = done < FEWEST_NEW or done * vec_env.seconds_to_make < spare
-        return vec_env.follow(scripts[done : done + processes], repeat, anew, reseed)
+        return vec_env.reproduces(scripts[done : done + processes], repeat, anew, reseed)
 
     vec_env.close()
-    same = all(map(follow, range(0, len(scripts), processes)))
+    same = all(map(reproduces, range(0, len(scripts), processes)))
     vec_env.close()
     return same
 

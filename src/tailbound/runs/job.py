@@ -76,8 +76,10 @@ def resolve(spec: RunSpec, envs: Envs) -> Job:
     trained = method.trains_for(constraints)
     usual = _problem(envs, trained, make_plan(sizes, env_info, constraints, Schedule()))
     plan = make_plan(sizes, env_info, constraints, method.rollout_schedule(usual))
-    problem = _problem(envs, trained, plan)
-    return Job(spec, envs, constraints, method.filled(problem), plan, problem)
+    method = method.filled(_problem(envs, trained, plan))
+    # What a method trains for may follow from a setting that has only now been filled.
+    problem = _problem(envs, method.trains_for(constraints), plan)
+    return Job(spec, envs, constraints, method, plan, problem)
 
 
 def as_begun(job: Job, config: dict[str, Any]) -> Job:
@@ -88,9 +90,8 @@ def as_begun(job: Job, config: dict[str, Any]) -> Job:
         envs = envs._replace(training=replace(envs.training, horizon=config["horizon"]))
     problem = _problem(envs, job.problem.constraints, plan)
     problem = replace(problem, resolved={**problem.resolved, **compat.resolved(config, problem)})
-    # An early version left some settings at None, and those stay as `resolved` has filled them.
-    saved = {name: v for name, v in flattened(config["settings"]).items() if v is not None}
-    method = with_settings(job.spec.algo.filled(problem), saved)
+    method = with_settings(job.spec.algo.filled(problem), flattened(config["settings"]))
+    problem = replace(problem, constraints=method.trains_for(job.constraints))
     return Job(job.spec, envs, job.constraints, method, plan, problem)
 
 

@@ -53,7 +53,7 @@ def run(job: Job, folder: Folder | NoFolder, progress: Progress) -> Run:
     with ExitStack() as stack:
         opening = open_backend(job.env_info, plan.slots, plan.steps, workers, say)
         backend = stack.enter_context(opening)
-        progress.foretell(backend.processes)
+        progress.announce_duration(backend.processes)
         training, trainer = _start(job, backend)
         training = folder.restore(training)
         began -= float(training.seconds)

@@ -44,7 +44,7 @@ def make_plan(
     slots, size = defaults.batch(env_info, steps, repeat, has_hard_limit(constraints))
     slots = spec.num_envs or env_info.slots_to_train(wanted.slots or slots)
     env_info.require_slots(slots)
-    length = wanted.segment_length or max(size // slots, 16)
+    length = wanted.segment_length or max(size // slots, defaults.SHORTEST_SEGMENT)
     each = slots * length * repeat
     total = max(2, round(steps / each))  # the first iteration only fills the normaliser
     usual = defaults.iterations_in_a_round(env_info, total, each)

@@ -65,7 +65,7 @@ class Progress:
         if out is not None:
             self.announce(f"saving in {out}")
 
-    def foretell(self, processes: int) -> None:
+    def announce_duration(self, processes: int) -> None:
         """Say how long a slow environment will take, before any of that time is spent."""
         plan, env_info = self._job.plan, self._job.env_info
         judged = (plan.episodes + plan.candidates * plan.validation_episodes) * env_info.horizon

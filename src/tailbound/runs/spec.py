@@ -92,14 +92,14 @@ SIZES = tuple(name for name in arguments(Role.TASK, Role.TRAINING) if name in LA
 """These are worked out unless given, so a config has each twice: as asked, and as it came out."""
 SAVED = tuple(name for name in arguments(Role.TASK, Role.START, Role.TRAINING) if name not in SIZES)
 """A config holds each of these under its own name."""
-OTHER_KEYS = "envs algos constraints seeds block variants ray slurm on json help name code_digest"
-"""The command, a sweep's file and a method's class use these names too."""
+OTHER_KEYS = "envs algos constraints seeds block variants ray slurm on json help"
+"""The command and a sweep's file use these names too."""
 
 
 def method_for(algo: Any) -> Method:
     """Each setting becomes a flag and a key of a sweep, and is saved as JSON."""
     method = algos.resolve(algo)
-    taken = {*DEFAULTS, *OTHER_KEYS.split()}
+    taken = {*DEFAULTS, *OTHER_KEYS.split(), "name", "code_digest", "rollout_schedule"}
     for name, value in algos.flat_settings(method):
         if name in taken:
             raise InputError(

@@ -33,7 +33,7 @@ class Group(NamedTuple):
     conduct: Mapping[str, Any]
 
     def spec(self, **given: Any) -> RunSpec:
-        """`given` are further arguments of `train`. Unless they name it, the callback is loaded."""
+        """`given` are further arguments of `train`. `callback=None` leaves that file unread."""
         settings = {name: value for name, value in self.options.items() if name not in ARGUMENTS}
         digest = settings.pop(CODE, None)
         method = algos.configured(self.algo, settings)

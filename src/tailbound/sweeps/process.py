@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tailbound.children import Child, Pipe, terminate_self
+from tailbound.children import Child, Pipe, kill_leftovers, terminate_self
 
 SECONDS_TO_EXIT, SECONDS_TO_SAVE = 5, 30
 
@@ -22,8 +22,9 @@ class Process(Child):
         *arguments: Any,
         environment: Mapping[str, str],
     ) -> None:
+        self._call, self._began = (function, arguments), time.time()
         super().__init__(_serve, environment)
-        self._call = function, arguments
+        threading.Thread(target=self._clear_up, daemon=True).start()
 
     def __iter__(self) -> Iterator[Any]:
         try:
@@ -35,6 +36,11 @@ class Process(Child):
         finally:
             self.stop()
             self.wait()
+
+    def _clear_up(self) -> None:
+        """What it started and left behind would run on, and a fork would hold its pipe open."""
+        self._process.wait()
+        kill_leftovers(self._process.pid, self._began)
 
 
 def _serve(pipe: Pipe) -> None:

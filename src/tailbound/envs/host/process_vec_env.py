@@ -52,8 +52,8 @@ class ProcessVecEnv(VecEnv):
     def age(self) -> None:
         self._local.age()
 
-    def follow(self, scripts: Sequence[Script], repeat: int, anew: bool, reseed: bool) -> bool:
-        same = self._everywhere("follow", [([one], repeat, anew, reseed) for one in scripts])
+    def reproduces(self, scripts: Sequence[Script], repeat: int, anew: bool, reseed: bool) -> bool:
+        same = self._everywhere("reproduces", [([one], repeat, anew, reseed) for one in scripts])
         self.seconds_to_make = self._local.seconds_to_make
         return all(same)
 

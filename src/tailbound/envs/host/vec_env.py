@@ -28,7 +28,7 @@ class Stepped(NamedTuple):
 class VecEnv(ABC):
     """Slots that are reset and stepped apart, and never reset themselves.
 
-    A seed should decide an episode. No flag promises that, because a verdict tests it by `follow`.
+    A seed should decide an episode. No flag promises that, as a verdict tests it: `reproduces`.
     """
 
     size: int
@@ -56,7 +56,7 @@ class VecEnv(ABC):
         """Put slot 0 through a reset that nothing follows."""
         self.reset([0], [0])
 
-    def follow(self, scripts: Sequence[Script], repeat: int, anew: bool, reseed: bool) -> bool:
+    def reproduces(self, scripts: Sequence[Script], repeat: int, anew: bool, reseed: bool) -> bool:
         """Whether the seed and actions of a script give its episode again. A process gets one."""
         (script,) = scripts
         if anew:

@@ -37,7 +37,7 @@ class HardPenalty(Penalty):
 class ZeroPenalty(HardPenalty):
     """A limit of 0 has no slack to measure, so λ follows the share of episodes over it."""
 
-    haste: ClassVar[int] = 6
+    multiplier_speed: ClassVar[int] = 6
     """Breaches soon become rare, and the multiplier must rise on the few that are left."""
 
     def error(self, window: Window, limit: Array, exact: Array, progress: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-FIRST, OFFSET, MOST = 2.0, 0.1, 100.0
+OFFSET, MOST = 0.1, 100.0
 
 
 def relative_error(risk: Array, limit: Array, resolution: float = 0.0) -> Array:
@@ -35,11 +35,11 @@ class LogMultiplier(NamedTuple):
     value: Array
 
     @classmethod
-    def init(cls, first: float = FIRST) -> "LogMultiplier":
+    def init(cls, first: float) -> "LogMultiplier":
         return cls(jnp.float32(math.log(first)), jnp.zeros(()))
 
     def updated(
-        self, error: Array, replaced: Array, progress: Array, started: Array, first: float = FIRST
+        self, error: Array, replaced: Array, progress: Array, started: Array, first: float
     ) -> "LogMultiplier":
         ceiling = math.log(first) + progress * math.log(MOST / first)
         step = 0.05 * (1 - progress) * replaced * error

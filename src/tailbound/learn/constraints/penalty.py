@@ -47,8 +47,7 @@ class PenaltyState(NamedTuple):
 class Penalty:
     """ψ and λ for one constraint."""
 
-    haste: ClassVar[int] = 1
-    """A factor for the speed of λ."""
+    multiplier_speed: ClassVar[int] = 1
 
     problem: Problem
     constraint: Constraint
@@ -71,8 +70,8 @@ class Penalty:
         targets = self.knot_targets(jnp.sort(window.losses), state.knots, limit)
         rate = QUANTILE_RATE if isinstance(self.constraint.measure, Wang | Cpw) else ETA_RATE
         typical_over = jnp.sum(over * jnp.abs(window.losses)) / jnp.maximum(over.sum(), 1)
-        speed = replaced * max(1, FEWEST_TURNOVERS / self.problem.iterations) * self.haste
-        started = progress >= self.warm_up
+        speed = replaced * max(1, FEWEST_TURNOVERS / self.problem.iterations)
+        speed, started = speed * self.multiplier_speed, progress >= self.warm_up
         return PenaltyState(
             window,
             state.knots + rate * replaced * (targets - state.knots),

@@ -71,18 +71,20 @@ class ShortfallRule(ConstraintRule):
     adaptation: Adaptation | None
     """None if a constraint fixes β."""
     warm_up: float
+    first_multiplier: float
 
     @classmethod
-    def of(cls, problem: Problem, adaptation: Adaptation, warm_up: float) -> "ShortfallRule":
+    def of(cls, problem: Problem, adaptation: Adaptation) -> "ShortfallRule":
         """With no constraint, α = 0.9. Either way the critic sees the return so far."""
+        start = problem.resolved["warm_up"], problem.resolved["cppo_first_multiplier"]
         if problem.constraints:
-            return cls(problem, None, warm_up)
-        return cls(replace(problem, constraints=(PLAIN_RISK,)), adaptation, warm_up)
+            return cls(problem, None, *start)
+        return cls(replace(problem, constraints=(PLAIN_RISK,)), adaptation, *start)
 
     def init(self) -> Shortfall:
         (constraint,) = self.problem.constraints
-        beta = jnp.float32(constraint.limit)
-        return Shortfall(Window.init(self.problem, constraint), beta, beta, LogMultiplier.init())
+        beta, multiplier = jnp.float32(constraint.limit), LogMultiplier.init(self.first_multiplier)
+        return Shortfall(Window.init(self.problem, constraint), beta, beta, multiplier)
 
     def observe(self, state: Shortfall, segment: Segment, aims: Aims, progress: Array) -> Shortfall:
         (constraint,), adaptation = self.problem.constraints, self.adaptation
@@ -95,8 +97,8 @@ class ShortfallRule(ConstraintRule):
         quantile = returns[min(int(constraint.tail_share * len(returns)), len(returns) - 1)]
         eta = jnp.maximum(state.eta + speed * window.full * (quantile - state.eta), beta)
         error = relative_error(window.risk(constraint), -beta) * window.full
-        started = (progress >= self.warm_up) & window.full
-        multiplier = state.multiplier.updated(error, replaced, progress, started)
+        started, first = (progress >= self.warm_up) & window.full, self.first_multiplier
+        multiplier = state.multiplier.updated(error, replaced, progress, started, first)
         if adaptation:
             capped = jnp.minimum(multiplier.value, adaptation.most_multiplier)
             multiplier = multiplier._replace(value=capped)
