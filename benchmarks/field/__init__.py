@@ -1,0 +1,35 @@
+"""Eight tasks in their natural units, each with a limit and a tuned rule to beat.
+
+Choose settings on `TUNING`, and keep `HELD_OUT` to test them. Each task is one file that stands
+alone. Its `step` and `rule` never branch on a value, so that `tune_rules` can play them in batches.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+TUNING = ("battery", "inventory", "reactor", "queueing")
+HELD_OUT = ("portfolio", "maintenance", "reservoir", "building")
+
+
+class FieldTask(NamedTuple):
+    """An environment's class, its limits, a rule, and the range of each parameter of the rule."""
+
+    env: type[gym.Env]
+    constraint: str | list[str]
+    rule: Callable[..., Any]
+    search: dict[str, tuple[float, float]]
+
+
+def load(name: str) -> FieldTask:
+    if name not in TUNING + HELD_OUT:
+        raise ValueError(f"{name!r} is not a field task. Choose from {TUNING + HELD_OUT}.")
+    module = import_module(f"{__name__}.{name}")
+    return FieldTask(getattr(module, name.title()), module.CONSTRAINT, module.rule, module.SEARCH)
+
+
+def verdict_episodes(horizon: int) -> int:
+    """The size of the verdict that the rules are tuned to pass about nine times in ten."""
+    return 1000 if horizon <= 60 else 500 if horizon <= 400 else 250
