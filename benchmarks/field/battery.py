@@ -74,11 +74,11 @@ class Battery(gym.Env):
 
 def rule(
     observation: np.ndarray,
-    buy: float = 76.41,
-    sell: float = 127.3,
-    ceiling: float = 614.7,
-    refill: float = 9.539,
-    release: float = 17.6,
+    buy: float = 77.25,
+    sell: float = 129.5,
+    ceiling: float = 607.3,
+    refill: float = 9.496,
+    release: float = 17.57,
 ) -> np.ndarray:
     """Trade on two price thresholds, and hold the draw from the grid under `ceiling`.
 

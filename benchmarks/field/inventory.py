@@ -56,10 +56,10 @@ class Inventory(gym.Env):
 
 def rule(
     observation: np.ndarray,
-    cover: float = 1.214,
-    safety: float = -0.04382,
-    batch: float = 1.789,
-    smallest: float = 3.379,
+    cover: float = 1.165,
+    safety: float = 0.8003,
+    batch: float = 1.635,
+    smallest: float = 1.552,
 ) -> int:
     """An (s, S) rule on the forecast, which orders at least `smallest` pallets or none.
 

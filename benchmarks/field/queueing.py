@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-CONSTRAINT = "cvar(sum(late), 0.9) <= 2000"
+CONSTRAINT = "cvar(sum(late), 0.9) <= 4000"
 SEARCH = {
     "headroom": (0.3, 1.8),
     "spare": (-3.0, 10.0),
@@ -69,11 +69,11 @@ class Queueing(gym.Env):
 
 def rule(
     observation: np.ndarray,
-    headroom: float = 0.7142,
-    spare: float = 6.838,
-    haste: float = 2.15,
-    drain: float = 0.1165,
-    slack: float = 4.711,
+    headroom: float = 0.7235,
+    spare: float = 5.486,
+    haste: float = 1.56,
+    drain: float = 0.1695,
+    slack: float = 3.93,
 ) -> int:
     """Track a target that covers the load and drains the queue, and shrink only past a dead band.
 

@@ -84,10 +84,10 @@ class Reactor(gym.Env):
 def rule(
     observation: np.ndarray,
     setpoint: float = 93.98,
-    gain: float = 57.41,
-    lead: float = 0.1057,
-    feed: float = 0.7058,
-    trim: float = 0.1525,
+    gain: float = 56.88,
+    lead: float = 0.1152,
+    feed: float = 0.6967,
+    trim: float = 0.1425,
 ) -> np.ndarray:
     """PD control of the coolant, and a feed in ratio to its strength that the same error trims."""
     _, temperature, trend, _, _, strength, _, _ = map(float, observation)

@@ -8,9 +8,10 @@ of JAX, so that one compiled call plays every episode. It is checked against the
 
 import functools
 import importlib.util
+import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
 import jax
@@ -21,11 +22,16 @@ from scipy import optimize, stats
 import field
 import tailbound as tb
 from tailbound.risk.constraint import Constraint
+from tailbound.risk.forecast import forecast
 from tailbound.risk.grammar import parse_all
+from tailbound.risk.history import History
 
-SAMPLES = 10  # The search plays this many verdicts' worth of episodes.
+SEARCHED, HELD_BACK = 8, 40  # verdicts' worth of episodes, for the search and for its margins
 FAILING = 0.1  # This share of verdicts may fall short of "met".
-GENERATIONS, POPULATION = 45, 30
+SPARE = 0.005  # The search aims this much inside a limit, so that its rounds come to an end.
+POPULATION = 30
+ROUNDS, REPAIRS = (12, 14, 14), (6, 6, 6, 6)  # generations
+NUDGES = (0.04, 0.02, 0.01, 0.005)  # shares of a range
 BATCHED = {
     "min": lambda *values: functools.reduce(jnp.minimum, values),
     "max": lambda *values: functools.reduce(jnp.maximum, values),
@@ -36,7 +42,7 @@ BATCHED = {
     "np": SimpleNamespace(array=lambda values, _: values, float32=None, int64=None),
 }
 
-Player = Callable[[np.ndarray], np.ndarray]
+Player = Callable[[Sequence[float]], np.ndarray]
 
 
 def plain_return(task: field.FieldTask, seed: int) -> float:
@@ -49,7 +55,7 @@ def plain_return(task: field.FieldTask, seed: int) -> float:
 
 
 def player(name: str, seeds: range) -> Player:
-    """A function from parameters to totals: a row of returns, then a row for each constraint."""
+    """A function from parameters to rows: returns, each constraint's totals, and largest steps."""
     task = field.load(name)
     totals = [constraint.total for constraint in parse_all(task.constraint)]
     spec = importlib.util.find_spec(task.env.__module__)
@@ -66,7 +72,7 @@ def player(name: str, seeds: range) -> Player:
     @jax.jit
     def play(values: jax.Array, start: dict[str, jax.Array]) -> jax.Array:
         def step(carry: tuple, t: jax.Array) -> tuple[tuple, None]:
-            state, alive, returns, sums = carry
+            state, alive, returns, sums, steps = carry
             batch = object.__new__(getattr(copy, task.env.__name__))
             vars(batch).update(state, t=t)
             action = copy.rule(batch._observe(), **dict(zip(task.search, values, strict=True)))
@@ -76,15 +82,16 @@ def player(name: str, seeds: range) -> Player:
                 jnp.maximum(so_far, reading) if total.kind == "peak" else so_far + reading
                 for total, so_far, reading in zip(totals, sums, readings, strict=True)
             ]
+            steps = [jnp.maximum(s, abs(r)) for s, r in zip(steps, readings, strict=True)]
             state = {k: jnp.asarray(getattr(batch, k), jnp.float32) for k in state}
-            return (state, alive * (1 - ended), returns + alive * reward, sums), None
+            return (state, alive * (1 - ended), returns + alive * reward, sums, steps), None
 
         zero = jnp.zeros(len(seeds))
-        first = (start, zero + 1, zero, [zero] * len(totals))
-        (_, _, returns, sums), _ = jax.lax.scan(step, first, jnp.arange(env.horizon))
-        return jnp.stack([returns, *sums])
+        first = (start, zero + 1, zero, [zero] * len(totals), [zero] * len(totals))
+        (_, _, returns, sums, steps), _ = jax.lax.scan(step, first, jnp.arange(env.horizon))
+        return jnp.stack([returns, *sums, *steps])
 
-    def totals_under(values: np.ndarray) -> np.ndarray:
+    def totals_under(values: Sequence[float]) -> np.ndarray:
         return np.asarray(play(np.float32(values), start), float)
 
     # A few episodes may differ, where float32 rounds to the other side of a threshold.
@@ -112,44 +119,92 @@ def excess(constraint: Constraint, totals: np.ndarray, n: int, failing: float) -
     return (edge + beyond.mean() + noise - limit) / abs(limit)
 
 
-def tune(name: str, play: Player, constraints: tuple[Constraint, ...]) -> dict[str, float]:
-    """The parameters of highest mean return that reliably keep these constraints."""
+def measured_excess(task: field.FieldTask, played: np.ndarray) -> np.ndarray:
+    """The same for each constraint from the verdict's own bound, which allows for heavy tails."""
+    n, constraints = field.verdict_episodes(task.env.horizon), parse_all(task.constraint)
+    failing, over = FAILING / len(constraints), []
+    for c, totals, steps in zip(constraints, *np.split(played[1:], 2), strict=True):
+        if c.counts_episodes:
+            over.append(excess(c, totals, n, failing))
+            continue
+        samples = zip(totals.reshape(-1, n), steps.reshape(-1, n), strict=True)
+        uppers = [forecast(c, x, History.of(step, x), n).upper for x, step in samples]
+        over.append((np.quantile(uppers, 1 - failing) - c.allowed) / abs(c.allowed))
+    return np.array(over)
+
+
+def rounded(values: Sequence[float]) -> tuple[float, ...]:
+    return tuple(float(f"{value:.4g}") for value in values)
+
+
+def polish(task: field.FieldTask, play: Player, best: tuple[float, ...]) -> tuple[float, ...]:
+    """Nudge one parameter at a time, first to keep the limits and then to raise the return."""
+    lows, highs = np.array(list(task.search.values())).T
+    played = play(best)
+    over, mean = max(0, *measured_excess(task, played)), played[0].mean()
+    for size, axis, sign in itertools.product(NUDGES, np.diag(highs - lows), (-1, 1)):
+        tried = rounded(np.clip(best + sign * size * axis, lows, highs))
+        played = play(tried)
+        if over > 0 or played[0].mean() > mean:
+            result = max(0, *measured_excess(task, played)), played[0].mean()
+            if (result[0], -result[1]) < (over, -mean):
+                best, (over, mean) = tried, result
+    if over > 0:
+        print(f"The best parameters found are still {over:.1%} past a limit.")
+    return best
+
+
+def tune(name: str, limited: bool) -> dict[str, float]:
+    """The parameters of highest mean return; if `limited`, of those that reliably keep the limits.
+
+    After each round, other episodes show how far `excess` is out, and the next allows for that.
+    """
     task = field.load(name)
-    n = field.verdict_episodes(task.env.horizon)
+    n, constraints = field.verdict_episodes(task.env.horizon), parse_all(task.constraint)
+    count, failing = len(constraints), FAILING / len(constraints)
+    play = player(name, range(SEARCHED * n if limited else n))
 
     @functools.cache
-    def score(*values: float) -> tuple[float, float]:
-        returns, *rows = play(np.array(values))
-        pairs = zip(constraints, rows, strict=False)
-        over = [excess(c, row, n, FAILING / len(constraints)) for c, row in pairs]
-        return -returns.mean(), max(over, default=0.0)
+    def score(values: tuple[float, ...]) -> tuple[float, np.ndarray]:
+        returns, *rows = play(values)
+        pairs = zip(constraints, rows[:count], strict=True) if limited else ()
+        return -returns.mean(), np.array([excess(c, row, n, failing) for c, row in pairs])
 
-    def rounded(values: np.ndarray) -> list[float]:
-        return [float(f"{value:.4g}") for value in values]
-
-    found = optimize.differential_evolution(
-        lambda values: score(*rounded(values))[0],
+    search = functools.partial(
+        optimize.differential_evolution,
+        lambda x: score(rounded(x))[0],
         list(task.search.values()),
-        constraints=optimize.NonlinearConstraint(lambda x: score(*rounded(x))[1], -np.inf, 0),
-        maxiter=GENERATIONS,
         popsize=POPULATION // len(task.search),
         recombination=0.9,
         tol=0,
         polish=False,
-        rng=0,
+        rng=np.random.default_rng(0),
     )
-    return dict(zip(task.search, rounded(found.x), strict=True))
+    if not limited:
+        return dict(zip(task.search, rounded(search(maxiter=sum(ROUNDS)).x), strict=True))
+
+    held_back = player(name, range(SEARCHED * n, (SEARCHED + HELD_BACK) * n))
+    population, margins = "latinhypercube", np.zeros(count)
+    for done, generations in enumerate(ROUNDS + REPAIRS, 1):
+        limits = optimize.NonlinearConstraint(lambda x: score(rounded(x))[1], -np.inf, -margins)
+        found = search(maxiter=generations, constraints=limits, init=population)
+        best, population = rounded(found.x), found.population
+        over = measured_excess(task, held_back(best))
+        if done >= len(ROUNDS) and over.max() <= 0:
+            break
+        margins = over - score(best)[1] + SPARE
+    return dict(zip(task.search, polish(task, held_back, best), strict=True))
 
 
 def main(names: list[str]) -> None:
     for name in names:
         task = field.load(name)
         n = field.verdict_episodes(task.env.horizon)
-        for label, limits, size in (("limited", task.constraint, SAMPLES), ("free", [], 1)):
-            found = tune(name, player(name, range(size * n)), parse_all(limits))
+        for limited in (True, False):
+            found = tune(name, limited)
             rule = functools.partial(task.rule, **found)
             verdict = tb.evaluate(rule, task.env, task.constraint, episodes=n, quiet=True)
-            print(f"{name}, {label}: {found}\n{verdict}\n", flush=True)
+            print(f"{name}, {'limited' if limited else 'free'}: {found}\n{verdict}\n", flush=True)
 
 
 if __name__ == "__main__":
