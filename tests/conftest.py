@@ -25,3 +25,15 @@ def compilation_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", folder)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quickest_default(request):
+    """Tests that name no method get tail-ppo, which compiles sooner and learns in less time.
+
+    A module that sets `REAL_DEFAULT` gets the method that users would, as do all child processes.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if not hasattr(request.module, "REAL_DEFAULT"):
+            patch.setattr("tailbound.learn.defaults.steps_are_few", lambda *_: False)
+        yield

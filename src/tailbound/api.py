@@ -22,6 +22,7 @@ from tailbound.algos import (
     RACPaper,
     Saute,
     TailPPO,
+    TailSAC,
 )
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
@@ -57,6 +58,7 @@ from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.envs import inspect_envs, read_task
 from tailbound.runs.job import resolve
 from tailbound.runs.progress import announce, in_words
+from tailbound.runs.retargeting import retargeted
 from tailbound.runs.saved import Run, load_run, our_policy
 from tailbound.runs.spec import Callback, Constraints, RunSpec
 from tailbound.runs.training import train_job
@@ -74,8 +76,10 @@ def train(
     env: Any,
     constraint: Constraints = None,
     *,
-    algo: str | Method = "tail-ppo",
+    algo: str | Method | None = None,
     steps: int | None = None,
+    total_steps: int | None = None,
+    cover: tuple[float, float] | None = None,
     seed: int = 0,
     out: AnyPath | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -102,9 +106,13 @@ def train(
         constraint: Such as `"cvar(cost, 0.9) <= 25"`, a list of them, or `"none"`. By default a
             built-in task's own, and otherwise none.
         algo: A method's name, or its settings, such as `tb.PPOLag(multiplier="pid")`; or your own,
-            as `path/to/file.py:Name` or an object.
+            as `path/to/file.py:Name` or an object. By default tail-sac where steps are few, and
+            tail-ppo where they are cheap and many.
         steps: Environment steps, rounded to whole batches. By default the task's preset, or a
             number worked out from the horizon.
+        total_steps: A cap on every step of the simulator: the first look, training, validation
+            and the verdict. It is shared out beforehand.
+        cover: `(low, high)`: limits that `retarget` should serve, beside half to twice the run's.
         seed: The same seed gives the same run.
         out: The run's folder. The same call again continues it. With None, nothing is written.
         env_kwargs: Arguments of the environment's constructor.
@@ -128,6 +136,37 @@ def train(
     ask_for_lanes()
     spec = RunSpec(**arguments)
     return train_job(resolve(spec, inspect_envs(spec)))
+
+
+@single_precision()
+def retarget(
+    run: Run | AnyPath,
+    constraint: str | Sequence[str],
+    *,
+    env: Any = None,
+    out: AnyPath | None = None,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    eval_env: Any = None,
+    eval_env_kwargs: Mapping[str, Any] | None = None,
+    episodes: int | None = None,
+    workers: int | None = None,
+    resume: bool = False,
+    quiet: bool = False,
+) -> Run:
+    """Set a policy of tail-sac for another limit, without training, and judge it afresh.
+
+    Args:
+        run: A finished run, or its folder.
+        constraint: One for each of the run's, with another limit or tail level.
+        env: By default the run's, unless that was your own: then name it again.
+        out: The new run's folder. With None, nothing is written.
+        env_kwargs: They replace the run's one by one. Other arguments are as in `train`.
+    """
+    arguments = dict(locals())
+    if not isinstance(given := arguments.pop("run"), Run | str | PathLike):
+        raise InputError(f"Only a run can be retargeted, not {given!r}. Give one, or its folder.")
+    return retargeted(given if isinstance(given, Run) else load(given), RunSpec(**arguments))
 
 
 @single_precision()

@@ -7,6 +7,7 @@ from tailbound.errors import InputError, require
 
 LARGEST = {
     "steps": 10**12,
+    "total_steps": 10**12,
     "horizon": 10**6,
     "num_envs": 2**16,
     "repeat": 1_000,

@@ -13,6 +13,7 @@ from tailbound.algos.rac import RAC
 from tailbound.algos.rac_paper import RACPaper
 from tailbound.algos.saute import Saute
 from tailbound.algos.tail_ppo import TailPPO
+from tailbound.algos.tail_sac import TailSAC
 from tailbound.algos.unconstrained import PPO, TRPO, VPG
 from tailbound.algos.wcsac import WCSAC
 from tailbound.errors import InputError, did_you_mean
@@ -20,7 +21,10 @@ from tailbound.user_file import split_name
 
 METHODS = {
     method.name: method
-    for method in (TailPPO, RAC, RACPaper, CPPO, PGCMDP, PPOLag, Saute, WCSAC, GSBF, PPO, TRPO, VPG)
+    for method in (
+        *(TailSAC, TailPPO, RAC, RACPaper, CPPO, PGCMDP),
+        *(PPOLag, Saute, WCSAC, GSBF, PPO, TRPO, VPG),
+    )
 }
 
 

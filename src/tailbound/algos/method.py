@@ -27,6 +27,9 @@ class Method(ABC):
     two_lanes: ClassVar[bool] = False
     """Whether to run `update` on two cores at once. It pays if most of its work is `ppo.step`,
     which they share. They both do the rest, so a callback in it would be called twice."""
+    learns_while_collecting: ClassVar[bool] = False
+    """Whether a segment may come from the policy before the latest update, as a replay's may.
+    A Gymnasium environment is then stepped during `update`."""
     code_digest: ClassVar[str | None]
     """The digest of a user's source files, where those are known. A built-in method has none."""
 

@@ -36,10 +36,15 @@ class TrainCommand:
     """A built-in task, a Gymnasium id, module:EnvId, or path/to/file.py:name."""
     constraint: Constraints = ()
     """Such as "cvar(cost, 0.9) <= 25", or "none". By default a built-in task's own."""
-    algo: str = "tail-ppo"
-    """One from `tailbound list`, or path/to/file.py:Name. Add --help after it for its settings."""
+    algo: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
+    """One from `tailbound list`, or path/to/file.py:Name. Add --help after it for its settings.
+    By default tail-sac where steps are few, and tail-ppo where they are cheap and many."""
     steps: Count = None
     """Environment steps to train for."""
+    total_steps: Count = None
+    """A cap on all steps of the simulator: the first look, training, validation and verdict."""
+    cover: Annotated[tuple[float, float] | None, tyro.conf.arg(metavar="LOW HIGH")] = None
+    """Limits that `retarget` should serve, beside half to twice the run's own."""
     seed: int = 0
     """The same seed gives the same run."""
     out: Path | None = None
@@ -76,12 +81,11 @@ class TrainCommand:
     """Print no progress."""
     json: bool = False
     """Print the verdict as one JSON object."""
-    settings: Any
 
     def run(self) -> Outcome:
         parsed = {
             "constraint": self.constraint or None,
-            "algo": self.settings,
+            "algo": getattr(self, "settings", None),
             "out": self.out or _new_folder(self.env),
             "action_bounds": bounds(self.action_bounds),
             "callback": function_named(self.callback),
@@ -89,9 +93,51 @@ class TrainCommand:
         given: dict[str, Any] = {name: getattr(self, name) for name in KINDS} | parsed
         for name in (name for name, kind in KINDS.items() if kind is dict):
             given[name] = json_object(given[name], f"--{name.replace('_', '-')}")
-        run = api.train(**given)
-        data = {**run.to_json(), "out": str(run.path)}
-        return Outcome(f"{run.verdict}\nsaved in {run.path}", data, STATUSES[run.verdict.status])
+        return _outcome_of(api.train(**given))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetargetCommand:
+    """Set a policy of tail-sac for another limit, without training, and judge it afresh."""
+
+    folder: Annotated[Positional[Path], tyro.conf.arg(metavar="RUN")]
+    """A run's folder."""
+    constraint: Constraints
+    """One for each of the run's, with another limit or tail level."""
+    env: Annotated[str | None, tyro.conf.arg(metavar="ENV")] = None
+    """By default the run's, unless that was your own: then name it again."""
+    out: Path | None = None
+    """The new run's folder. By default a new one under runs/."""
+    seed: int = 0
+    """Another seed gives other episodes."""
+    env_kwargs: Json = None
+    """They replace the run's one by one."""
+    eval_env: Annotated[str | None, tyro.conf.arg(metavar="ENV")] = None
+    """Reach the verdict here. By default where the run did."""
+    eval_env_kwargs: Json = None
+    """They replace the run's one by one."""
+    episodes: Count = None
+    """Episodes of the verdict."""
+    workers: Count = None
+    """Processes that step a Gymnasium environment. The number never changes the result."""
+    resume: bool = False
+    """Vouch that your own environment is unchanged since it was used in the new folder."""
+    quiet: bool = False
+    """Print no progress."""
+    json: bool = False
+    """Print the verdict as one JSON object."""
+
+    def run(self) -> Outcome:
+        names = ("env", "seed", "eval_env", "episodes", "workers", "resume", "quiet")
+        run = api.retarget(
+            self.folder,
+            self.constraint,
+            out=self.out or _new_folder(self.folder.resolve().name),
+            env_kwargs=json_object(self.env_kwargs),
+            eval_env_kwargs=json_object(self.eval_env_kwargs, "--eval-env-kwargs"),
+            **{name: getattr(self, name) for name in names},
+        )
+        return _outcome_of(run)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -244,6 +290,11 @@ class ListCommand:
             for title, rows in data.items()
         )
         return Outcome("\n\n".join(sections), data)
+
+
+def _outcome_of(run: api.Run) -> Outcome:
+    data = {**run.to_json(), "out": str(run.path)}
+    return Outcome(f"{run.verdict}\nsaved in {run.path}", data, STATUSES[run.verdict.status])
 
 
 def _new_folder(env: str) -> Path:

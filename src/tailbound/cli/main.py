@@ -17,6 +17,7 @@ from tailbound.guard import Guard
 BAD_INPUT, INTERRUPTED = 2, 130
 COMMANDS = {
     "train": "train a policy under constraints, and judge it",
+    "retarget": "set a run for another limit, without training",
     "check": "show what we see in an environment",
     "evaluate": "judge a run or an exported file on fresh episodes",
     "stress": "judge a run under disturbed physics or observations",

@@ -9,6 +9,7 @@ from typing import Any
 
 import tyro
 
+from tailbound.algos import TailPPO, TailSAC, flat_settings
 from tailbound.cli import commands, studies
 from tailbound.cli.commands import TrainCommand
 from tailbound.runs.spec import method_for
@@ -24,9 +25,11 @@ def parse(name: str, arguments: Sequence[str]) -> Any:
 def _with_settings(arguments: Sequence[str]) -> type:
     """`TrainCommand`, with the chosen method's settings as further flags."""
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    peek.add_argument("--algo", nargs="?", default=TrainCommand.algo, const=TrainCommand.algo)
+    peek.add_argument("--algo", nargs="?")
+    if not (algo := peek.parse_known_args(arguments)[0].algo or _implied(arguments)):
+        return TrainCommand
     with redirect_stdout(sys.stderr):  # a user's file may print, which must not spoil --json
-        method = method_for(peek.parse_known_args(arguments)[0].algo)
+        method = method_for(algo)
     fields = [("settings", type(method), method)]
     return make_dataclass(
         "TrainCommand",
@@ -36,3 +39,10 @@ def _with_settings(arguments: Sequence[str]) -> type:
         frozen=True,
         kw_only=True,
     )
+
+
+def _implied(arguments: Sequence[str]) -> str | None:
+    """Settings with no --algo are those of tail-ppo, unless only tail-sac has one of them."""
+    flags = {word[2:].partition("=")[0].replace("-", "_") for word in arguments if word[:2] == "--"}
+    on_policy, off_policy = (flags & dict(flat_settings(m())).keys() for m in (TailPPO, TailSAC))
+    return TailSAC.name if off_policy - on_policy else TailPPO.name if on_policy else None

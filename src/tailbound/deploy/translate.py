@@ -12,7 +12,8 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 ELEMENTWISE = {
     "abs": "Abs", "acos": "Acos", "add": "Add", "div": "Div", "eq": "Equal", "erf": "Erf",
-    "exp": "Exp", "gt": "Greater", "log": "Log", "logistic": "Sigmoid", "max": "Max", "min": "Min",
+    "exp": "Exp", "gt": "Greater", "log": "Log", "lt": "Less",
+    "logistic": "Sigmoid", "max": "Max", "min": "Min",
     "mul": "Mul", "neg": "Neg", "round": "Round", "sub": "Sub", "tanh": "Tanh",
 }  # fmt: skip
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
@@ -95,6 +96,8 @@ def _apply(graph: OnnxGraph, equation: JaxprEqn, xs: list[str]) -> list[str]:
     match primitive:
         case "ne":
             return [graph.add("Not", graph.add("Equal", *xs))]
+        case "rsqrt":
+            return [graph.add("Reciprocal", graph.add("Sqrt", *xs))]
         case "rem":
             return [graph.add("Mod", *xs, fmod=1)]
         case "select_n":

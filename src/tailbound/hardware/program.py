@@ -24,6 +24,7 @@ class Program:
 
     Python handles signals only on the main thread, and only between calls into XLA, which can
     each take many seconds. Given `lanes` it runs in both, and takes and gives ordinary arrays.
+    If it `consumes` its first argument, that is changed in place, and cannot be used again.
     """
 
     def __init__(
@@ -31,8 +32,10 @@ class Program:
         function: Callable[..., Any],
         options: dict[str, Any] | None = None,
         lanes: Mesh | None = None,
+        consumes: bool = False,
     ) -> None:
-        jit = partial(jax.jit, compiler_options=options or (FOR_A_CPU if on_cpu() else FOR_A_GPU))
+        options = options or (FOR_A_CPU if on_cpu() else FOR_A_GPU)
+        jit = partial(jax.jit, compiler_options=options, donate_argnums=(0,) * consumes)
         self._copies = lanes and _Copies(lanes)
         if self._copies:
             whole = self._copies.sharding
@@ -57,11 +60,15 @@ class Program:
     def shapes(self, *arguments: Any) -> Any:
         return self._jitted.eval_shape(*arguments)
 
-    @single_precision()
     def __call__(self, *arguments: Any) -> Any:
+        return self.start(*arguments)()
+
+    @single_precision()
+    def start(self, *arguments: Any) -> Callable[[], Any]:
+        """Set it running. It gives a function that waits for the results."""
         compiled, placed = self.prepare(*arguments).result(), self._placed(arguments)
-        results = self._thread.submit(_run, compiled, placed).result()
-        return self._copies.ordinary(results) if self._copies else results
+        running, copies = self._thread.submit(_run, compiled, placed), self._copies
+        return (lambda: copies.ordinary(running.result())) if copies else running.result
 
     def _placed(self, arguments: Any) -> Any:
         return jax.tree.map(self._copies.in_both, arguments) if self._copies else arguments

@@ -18,7 +18,8 @@ def fair_verdict(
 ) -> tuple[Verdict, list[Episodes]]:
     """The verdict, and all that was played for it."""
     if samples.on_new is None:
-        return judge(samples.played), [samples.played]
+        verdict = judge(samples.played)
+        return _withheld(verdict, samples.flaw) if samples.flaw else verdict, [samples.played]
     where = {ON_SEVERAL: samples.on_several, ON_ONE: samples.played, ON_NEW: samples.on_new}
     drawn = {name: played for name, played in where.items() if played is not None}
     flaw = learns(env_info) or (samples.flaw and f"{samples.flaw}. {FIX}")
@@ -35,6 +36,19 @@ def learns(env_info: EnvInfo) -> str | None:
     )
 
 
+def _withheld(verdict: Verdict, flaw: str) -> Verdict:
+    checks = (
+        c if c.status == "violated" else _undecided(c, f"{flaw}. {FIX}") for c in verdict.checks
+    )
+    return replace(verdict, checks=tuple(checks))
+
+
+def _undecided(check: Check, reason: str) -> Check:
+    return replace(
+        check, status="undecided", reason=reason, episodes_needed=None, by_allowance=False
+    )
+
+
 def _together(verdicts: dict[str, Verdict], flaw: str | None) -> Verdict:
     """The worse of the two, in which nothing is met unless it is met everywhere.
 
@@ -47,9 +61,7 @@ def _together(verdicts: dict[str, Verdict], flaw: str | None) -> Verdict:
         if check.status == "violated" or not (flaw or (unmet and check.status == "met")):
             return check
         reason = flaw or f"it is met on {shown}, but not on {unmet[0]}. {FIX}"
-        return replace(
-            check, status="undecided", reason=reason, episodes_needed=None, by_allowance=False
-        )
+        return _undecided(check, reason)
 
     checks = tuple(joint(*pair) for pair in enumerate(verdicts[shown].checks))
     other = ON_NEW if shown == ON_ONE else ON_ONE

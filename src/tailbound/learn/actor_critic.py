@@ -23,6 +23,7 @@ from tailbound.policy.memories import Budget, Memory
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
+from tailbound.policy.priced import Priced
 from tailbound.policy.transfer import inherited
 from tailbound.risk.totals import RunningTotals
 from tailbound.rollout.segment import Segment
@@ -95,7 +96,7 @@ def new_policy(
     squashed: bool = False,
 ) -> Policy:
     """A policy for the problem's spaces, with the weights of its parent if it has one."""
-    check_warm_start(problem, hidden, squashed)
+    check_warm_start(problem, hidden, squashed, normed=isinstance(memory, Priced))
     spaces = problem.observations, problem.actions
     policy = Policy.init(*spaces, problem.repeat, memory, hidden, key, squashed)
     return policy if problem.parent is None else inherited(policy, problem.parent)

@@ -11,7 +11,8 @@ from typing import Any
 from tailbound.envs.info import EnvInfo
 from tailbound.hardware.devices import on_cpu
 from tailbound.learn.optimiser import Optimiser
-from tailbound.learn.problem import Problem
+from tailbound.learn.priced.replay import row_size
+from tailbound.learn.problem import Problem, Schedule
 from tailbound.policy.distributions import distribution_for
 from tailbound.risk.check import FEWEST_IN_TAIL
 from tailbound.risk.constraint import Constraint, has_hard_limit, is_hard
@@ -23,6 +24,11 @@ VALIDATION_SHARE = 1 / 4
 """Where steps are slow, choosing a policy may cost this share of the training steps."""
 SHORTEST_SEGMENT = 16
 """With fewer steps, advantages would rest almost wholly on the critic."""
+UNCONSTRAINED_EPISODES, MOST_EPISODES = 100, 100_000
+CALIBRATION_ROUNDS, FEW_CANDIDATES = 8, 4
+"""A dial settles within this many rounds. Under a total, only so many policies are validated."""
+SHARES_OF_A_TOTAL = 0.28, 0.2
+"""The verdict's and validation's. To halve the margin, both would have to be four times these."""
 STEPS_ONE_AT_A_TIME = 400_000
 """A policy that is not ours plays slowly, so its verdict is sized as if after these steps."""
 RAC_CRITICS = {"backward": "spline", "backward_target": "total"}
@@ -91,6 +97,55 @@ def weight_decay(problem: Problem, steps_per_batch: int, learning_rate: float) -
     return min(Optimiser.weight_decay, 0.8 / (steps * learning_rate / 2))
 
 
+def steps_are_few(env_info: EnvInfo, steps: int | None) -> bool:
+    """Whether tail-sac is the default, and not tail-ppo. `steps` are those that were asked for.
+
+    tail-sac learns far more from a step, and tail-ppo far more from a second. tail-sac's critic has
+    an output for each discrete action, and its replay must hold enough observations.
+    """
+    if distribution_for(env_info.actions).size > 64 or env_info.observations.size > 2048:
+        return False
+    if steps is None:
+        return not (env_info.cheap_steps or env_info.preset.steps)
+    return steps <= (
+        min(2_000 * env_info.horizon, 2_000_000) if env_info.cheap_steps else 3_000_000
+    )
+
+
+def tail_sac(problem: Problem) -> dict[str, Any]:
+    short, inputs = problem.bounded and problem.decisions <= 100, problem.observations.size
+    parent, inherited = (problem.parent.network.widths, 10**6) if problem.parent else ([], 0)
+    return {
+        # One for every second decision, and no more than two cores do in a few minutes.
+        "updates": min(math.ceil(problem.all_decisions / 2), 125_000),
+        # It takes at most 256 MB, because the replay is part of every checkpoint.
+        "capacity": min(problem.all_decisions + inherited, 2**26 // row_size(problem)),
+        "width": parent[0] if parent else 64,
+        "critic_width": 64 if inputs <= 12 else 128,
+        # With many inputs, a critic learns single steps by heart unless it keeps forgetting.
+        "weight_decay": min(max(inputs / 85, 0.3), 0.7),
+        # A critic can see to the end of a short episode, where the budget is settled.
+        "discount": 1.0 if short else max(0.99**problem.repeat, 0.9),
+        # Longer returns hold later actions that another price or budget chose. That is worth it
+        # only where one small action does too little to show in the next state's value.
+        "lookahead": 1 if short or problem.actions.categorical else 3,
+    }
+
+
+def tail_sac_floor(problem: Problem, discount: float) -> float:
+    """The plain cost stands in for the part of an episode that the discount hides."""
+    return 0.5 * (1 - discount**problem.decisions)
+
+
+def tail_sac_schedule(problem: Problem) -> Schedule:
+    """Few slots end their episodes soon after they begin, so the dial is steered by fresh ones."""
+    slots = _power_of_two(problem.all_decisions / problem.decisions / 60, 4, 16)
+    size = _power_of_two(problem.all_decisions / 1000, 64, 1024)
+    steps = min(max(2_000 * problem.horizon, 100_000), 1_000_000)
+    iterations = max(1, problem.all_decisions // size // 100)
+    return Schedule(steps, slots, None, iterations, batch_size=size, dialled=True)
+
+
 def sac_updates(problem: Problem) -> int:
     """One for every four decisions, with a cap that keeps a long run to minutes."""
     return min(math.ceil(problem.all_decisions / 4), 200_000)
@@ -144,18 +199,25 @@ def iterations_in_a_round(env_info: EnvInfo, iterations: int, steps_in_each: int
     return max(1, min(iterations // 100, most_steps // steps_in_each))
 
 
-def episodes(env_info: EnvInfo, constraints: Sequence[Constraint], steps: int) -> int:
-    """A verdict gets what its thinnest tail needs, and more while that costs little."""
+def episodes(
+    env_info: EnvInfo, constraints: Sequence[Constraint], steps: int, dialled: bool = False
+) -> int:
+    """A verdict gets what its thinnest tail needs, and more while that costs little.
+
+    A dialled policy trains on few steps, and what its verdict saved it would pay in margin.
+    """
+    if dialled:
+        steps = 16 * steps if env_info.cheap_steps else max(steps, min(16 * steps, 600_000))
 
     def needed(constraint: Constraint) -> int:
         in_tail = FEWEST_IN_TAIL if isinstance(constraint.measure, CVaR) else 30
         return math.ceil(round(in_tail / constraint.tail_share, 6))
 
     if not constraints:
-        return 100
+        return UNCONSTRAINED_EPISODES
     share = 1 / 4 if env_info.cheap_steps else 1 / 6
     affordable = min(share * steps, 10_000_000) / env_info.horizon if env_info.bounded else 0
-    return min(max(1_000, *map(needed, constraints), int(affordable // 1000) * 1000), 100_000)
+    return min(max(1_000, *map(needed, constraints), int(affordable // 1000) * 1000), MOST_EPISODES)
 
 
 def validation(env_info: EnvInfo, steps: int, episodes: int) -> tuple[int, int]:
@@ -163,6 +225,18 @@ def validation(env_info: EnvInfo, steps: int, episodes: int) -> tuple[int, int]:
     each = math.ceil(episodes / 4)
     affordable = int(VALIDATION_SHARE * steps / (each * env_info.horizon))
     return 12 if env_info.cheap_steps else min(max(affordable, 1), 12), each
+
+
+def calibration(env_info: EnvInfo, steps: int, episodes: int) -> tuple[int, int]:
+    """Rounds, and episodes in each. More than half of the verdict's would hardly cut the margin."""
+    affordable = max(VALIDATION_SHARE * steps, min(steps, 40_000)) / env_info.horizon
+    total = episodes / 2 if env_info.cheap_steps else min(affordable, episodes / 2)
+    return CALIBRATION_ROUNDS, max(math.ceil(total / CALIBRATION_ROUNDS), 2)
+
+
+def recalibration(episodes: int) -> tuple[int, int]:
+    """For another limit the dial starts further off, so there are more rounds."""
+    return 2 * CALIBRATION_ROUNDS, max(math.ceil(episodes / 2 / CALIBRATION_ROUNDS), 2)
 
 
 def _power_of_two(value: float, low: int, high: int) -> int:

@@ -37,6 +37,8 @@ class Problem:
     parent: Policy | None = None
     """A trained policy to start from."""
     geometry: Geometry | None = None
+    cover: tuple[float, float] | None = None
+    """Limits that the policy should serve, beside those from half to twice its own."""
     resolved: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """What a setting is unless it was given, from `defaults.settings`. The run saves these."""
 
@@ -68,6 +70,10 @@ class Schedule(NamedTuple):
     slots: int | None = None
     segment_length: int | None = None
     iterations_in_a_round: int | None = None
+    batch_size: int | None = None
+    """Decisions in a segment, over however many slots there come to be."""
+    dialled: bool = False
+    """Validation sets the dial of one policy, and does not choose among several."""
 
 
 class Aims(NamedTuple):

@@ -95,10 +95,17 @@ def fill(settings: Settings, values: Mapping[str, Any]) -> Settings:
     return replace(settings, **{name: values[name] for name in unset})  # pyright: ignore[reportArgumentType]
 
 
-def check_warm_start(problem: Problem, hidden: tuple[int, ...], squashed: bool) -> None:
+def check_warm_start(
+    problem: Problem, hidden: tuple[int, ...], squashed: bool, normed: bool = False
+) -> None:
     """Refuse a policy of a shape that cannot start from the parent's."""
     if (parent := problem.parent) is None:
         return
+    if parent.network.normed != normed:
+        raise InputError(
+            "The layers of tail-sac differ from those of the other methods, so neither kind can "
+            "start from the other. Leave out algo, or init."
+        )
     if not problem.actions.categorical and parent.squashed != squashed:
         raise InputError(
             "With continuous actions, wcsac and gsbf squash their policies and the other methods "

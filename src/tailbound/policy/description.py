@@ -14,6 +14,7 @@ from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Budget, HeadStart, Memory, Nothing, QuantileLevel
 from tailbound.policy.origin import Histories, Origin, PlayedTask
 from tailbound.policy.policy import Policy
+from tailbound.policy.priced import Priced
 from tailbound.risk.grammar import parse
 from tailbound.risk.history import History
 
@@ -69,6 +70,12 @@ def _describe_memory(memory: Memory) -> list[Any]:
         case Budget():
             kind = "head-start" if isinstance(memory, HeadStart) else "budget"
             return [kind, [str(constraint) for constraint in memory.constraints], memory.horizon]
+        case Priced():
+            return [
+                "priced",
+                [str(constraint) for constraint in memory.constraints],
+                memory.horizon,
+            ]
         case QuantileLevel():
             critic = memory.critic
             return ["quantile-level", str(memory.constraint), critic.name, critic.network.widths]
@@ -82,6 +89,8 @@ def _build_memory(description: list[Any], pair_size: int) -> Memory:
             return Budget(tuple(map(parse, constraints)), horizon)
         case ["head-start", constraints, horizon]:
             return HeadStart(tuple(map(parse, constraints)), horizon, jnp.zeros(len(constraints)))
+        case ["priced", constraints, horizon]:
+            return Priced.init(tuple(map(parse, constraints)), horizon)
         case ["quantile-level", constraint, name, hidden]:
             critic = CLASSES[name].init(pair_size, hidden, jax.random.key(0))
             return QuantileLevel(parse(constraint), critic, jnp.ones(()))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from tailbound.policy.backward import BackwardCritic, pair
+from tailbound.policy.priced import Priced
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import RunningTotals, Total
 
@@ -109,4 +110,4 @@ class QuantileLevel(eqx.Module):
         return self.critic.curve(pair(observation, sample))
 
 
-Memory = Nothing | Budget | QuantileLevel
+Memory = Nothing | Budget | QuantileLevel | Priced

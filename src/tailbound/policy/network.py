@@ -17,6 +17,8 @@ class Network(eqx.Module):
     hidden: tuple[Array, ...]
     output: Array
     biases: tuple[Array, ...]
+    normed: bool = eqx.field(static=True, default=False)
+    """Each hidden layer has an RMS norm and a ReLU instead, so weight decay cannot flatten it."""
 
     @classmethod
     def init(cls, sizes: Sequence[int], output_gain: float, key: PRNGKeyArray) -> "Network":
@@ -44,5 +46,10 @@ class Network(eqx.Module):
 
     def _through(self, x: Array, times: Callable[..., Array], silu: Callable[..., Array]) -> Array:
         for weight, bias in zip(self.hidden, self.biases, strict=False):
-            x = silu(times(x, weight) + bias)
+            x = (normed_relu if self.normed else silu)(times(x, weight) + bias)
         return times(x, self.output) + self.biases[-1]
+
+
+def normed_relu(x: Array, axis: int = -1) -> Array:
+    """An RMS norm (Zhang and Sennrich, 2019) with no gain, and then a ReLU."""
+    return jnp.maximum(x, 0) * jax.lax.rsqrt(jnp.mean(x * x, axis, keepdims=True) + 1e-5)

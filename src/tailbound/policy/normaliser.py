@@ -28,7 +28,9 @@ class Normaliser(eqx.Module):
     def __call__(self, x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
         return jnp.clip((x - self.mean) * self.scale, -CLIP, CLIP)
 
-    def updated(self, x: Float[Array, "steps slots size"], recency: float = 0.0) -> "Normaliser":
+    def updated(
+        self, x: Float[Array, "steps slots size"], recency: float | Array = 0.0
+    ) -> "Normaliser":
         """The parallel update of Chan, Golub and LeVeque (1979).
 
         The n-th input has a weight of about n to the power `recency`.

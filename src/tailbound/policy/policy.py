@@ -20,6 +20,7 @@ from tailbound.policy.memories import Memory
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.origin import Origin
+from tailbound.policy.priced import Priced
 from tailbound.risk.totals import RunningTotals, record, signals_of, zero_totals
 
 
@@ -72,8 +73,21 @@ class Policy(eqx.Module):
         squashed = squashed and not actions.categorical
         inputs = observations.size + memory.size
         outputs = 2 * actions.size if squashed else distribution_for(actions).size
-        parts = Normaliser.init(inputs), Network.init((inputs, *hidden, outputs), 0.01, key)
-        return cls(observations, actions, repeat, memory, *parts, jnp.ones(()), squashed=squashed)
+        normaliser, network = (
+            Normaliser.init(inputs),
+            Network.init((inputs, *hidden, outputs), 0.01, key),
+        )
+        network = replace(network, normed=isinstance(memory, Priced))
+        return cls(
+            observations,
+            actions,
+            repeat,
+            memory,
+            normaliser,
+            network,
+            jnp.ones(()),
+            squashed=squashed,
+        )
 
     @property
     def distribution(self) -> Distribution:
@@ -146,6 +160,12 @@ class Policy(eqx.Module):
         """The widths of the parts of `step`'s flat memory."""
         totals = len(self.memory.totals)
         return 1, totals, totals, self.memory.note_size, self.actions.size
+
+
+def priced(policy: Policy) -> Priced:
+    """The memory of a policy of tail-sac."""
+    assert isinstance(policy.memory, Priced)
+    return policy.memory
 
 
 _compiled_step = single_precision()(jax.jit(Policy.step))

@@ -10,6 +10,7 @@ import numpy as np
 from tailbound.policy.memories import Budget, Memory, Nothing, QuantileLevel
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
+from tailbound.policy.priced import Priced, inputs_for
 
 
 def inherited(policy: Policy, parent: Policy) -> Policy:
@@ -49,6 +50,13 @@ def _recalled(memory: Memory) -> list[tuple[Hashable, float]]:
             return []
         case QuantileLevel():
             return [(("level", memory.constraint.total), 1.0)]
+        case Priced():
+            parts = [
+                (("priced", c.total, c.sign, i), 1.0)
+                for c in memory.constraints
+                for i in range(inputs_for(c))
+            ]
+            return [("priced time", 1.0), *parts]
         case Budget():
             shares = [(("share", c.total), 1.0) for c in memory.constraints]
             totals = [(("total", c.total), abs(c.threshold) or 1.0) for c in memory.constraints]

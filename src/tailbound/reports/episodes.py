@@ -8,11 +8,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tailbound.envs.info import EnvInfo
+from tailbound.judge.evaluate import open_judge
 from tailbound.judge.tasks import env_info_for, factory_like, task_in_words
+from tailbound.policy.priced import Priced, covered
+from tailbound.reports import frontier
 from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse_saved
+from tailbound.rollout.actor import ROWS
 from tailbound.rollout.backend import open_backend
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.rollout.trajectory import Trajectory
@@ -28,6 +32,8 @@ class Replayed(NamedTuple):
     inputs: np.ndarray
     """The policy's inputs in all the episodes."""
     task: str
+    frontier: list[Chart]
+    """The price of safety, if the policy serves many limits."""
 
 
 def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
@@ -42,6 +48,11 @@ def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replay
     seeds = Seeds(run.config["seed"], Purpose.VERDICT)
     with open_backend(env_info) as backend:
         replays = backend.replay(run.policy, seeds, indices, as_judged=True)
+    prices = []
+    if isinstance(memory := run.policy.memory, Priced) and constraints:
+        cover = covered(memory.constraints[0].limit, run.config["cover"])
+        with open_judge(env_info, ROWS, 1, lambda _: None) as backend:
+            prices.append(frontier.chart(backend, run.policy, constraints[0], cover))
     charts = []
     for title, index in (("A typical episode", typical), ("The worst episode", worst)):
         episode = replays[indices.index(index)]
@@ -54,7 +65,7 @@ def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replay
         charts.append(Chart(title, caption, _drawn(env_info, episode, constraints)))
     _share_scales(*(chart.figure for chart in charts))
     inputs = np.concatenate([episode.inputs for episode in replays])
-    return Replayed(charts, inputs, task_in_words(env_info, task))
+    return Replayed(charts, inputs, task_in_words(env_info, task), prices)
 
 
 def choose(totals: Mapping[str, np.ndarray], constraints: Sequence[Constraint]) -> tuple[int, int]:

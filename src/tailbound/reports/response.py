@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tailbound.policy.memories import Budget, QuantileLevel
 from tailbound.policy.policy import Policy
+from tailbound.policy.priced import Priced, has_budget, inputs_for
 from tailbound.reports.look import SERIES, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
@@ -64,6 +65,15 @@ def with_total(memory: Budget, inputs: Inputs, constraint: Constraint, value: fl
     return np.concatenate([observations, memory.recall(so_far, jax.numpy.zeros(0))], axis=1)
 
 
+def _with_spent(memory: Priced, inputs: Inputs, index: int, value: float) -> Inputs:
+    """As if the total of one constraint were `value`."""
+    ones, varied = np.ones(len(memory.constraints)), inputs.copy()
+    recalled = memory.recall(RunningTotals(np.zeros(()), value * ones, ones), jax.numpy.zeros(0))
+    start, end = 1 + np.cumsum([0, *map(inputs_for, memory.constraints)])[index : index + 2]
+    varied[:, -memory.size :][:, start:end] = recalled[start:end]
+    return varied
+
+
 def _with_level(inputs: Inputs, level: float) -> Inputs:
     return np.column_stack([inputs[:, :-1], np.full(len(inputs), level)])
 
@@ -73,6 +83,17 @@ def _questions(policy: Policy, inputs: Inputs) -> Iterator[Question]:
     if isinstance(memory, QuantileLevel):
         name = f"quantile level of {memory.constraint.total.name} so far"
         yield Question(name, np.linspace(0, 1, POINTS), partial(_with_level, inputs))
+    if isinstance(memory, Priced):
+        for index, c in enumerate(memory.constraints):
+            if has_budget(c) and c.total.kind == "sum":
+                reach = 1.25 * (c.level or c.sign * float(memory.spans[index]))
+                varied = partial(_with_spent, memory, inputs, index)
+                yield Question(
+                    f"{c.total.name} so far",
+                    np.sort(np.linspace(0, reach, POINTS)),
+                    varied,
+                    c.level,
+                )
     if isinstance(memory, Budget):
         for total in dict.fromkeys(memory.totals):
             index = memory.totals.index(total)

@@ -6,6 +6,7 @@ from typing import Any
 from tailbound.errors import InputError
 from tailbound.judge.wording import caveats, confidence, describe_tail, standard_error
 from tailbound.policy.memories import Nothing
+from tailbound.policy.priced import Priced
 from tailbound.reports import curves, episodes, response, stress_charts, totals
 from tailbound.reports.page import Figure, Page, Section, Statement, Table, sentence
 from tailbound.risk.check import Check
@@ -90,29 +91,35 @@ def _behaviour(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> list
     drawn, visited = _episodes(run, env, env_kwargs)
     title = "How the policy uses its budget"
     if charts := response.charts(run.policy, visited):
-        return [Section(title, charts=charts), drawn]
+        return [Section(title, charts=charts), *drawn]
     if isinstance(run.policy.memory, Nothing) and run.verdict.checks:
         text = "It remembers nothing, so it acts the same whatever it has spent."
-        return [Section(title, text), drawn]
-    return [drawn]
+        return [Section(title, text), *drawn]
+    return drawn
 
 
-def _episodes(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> tuple[Section, Any]:
-    """The section, and the policy's inputs. A failed replay is an error only if asked for."""
+def _episodes(
+    run: Run, env: Any, env_kwargs: Mapping[str, Any] | None
+) -> tuple[list[Section], Any]:
+    """The sections, and the policy's inputs. A failed replay is an error only if asked for."""
     asked, config = env is not None or env_kwargs is not None, run.config
     if config["own_env"] and not asked:
         text = (
             "A report does not run your code unasked. To see a typical and the worst episode, name "
             f"the environment: tailbound report RUN --env {config.get('eval_env') or config['env']}"
         )
-        return Section("Episodes", text), None
+        dialled = isinstance(run.policy.memory, Priced) and bool(run.verdict.checks)
+        return [
+            Section("Episodes", text + " (That also draws the price of safety.)" * dialled)
+        ], None
     try:
-        charts, visited, task = episodes.replayed(run, env, env_kwargs)
+        charts, visited, task, prices = episodes.replayed(run, env, env_kwargs)
     except (InputError, OSError) as error:
         if asked:
             raise
-        return Section("Episodes", f"They could not be played again here. {error}"), None
-    return Section("Episodes", f"Played again on {task}.", charts=charts), visited
+        return [Section("Episodes", f"They could not be played again here. {error}")], None
+    sections = [Section("The price of safety", charts=prices)] if prices else []
+    return [*sections, Section("Episodes", f"Played again on {task}.", charts=charts)], visited
 
 
 def _settings(config: Mapping[str, Any]) -> Section:

@@ -97,6 +97,16 @@ def means_never(constraint: Constraint, history: History) -> bool:
     return constraint.counts_episodes or history.never_negative(constraint.sign)
 
 
+def fewest_episodes(constraint: Constraint) -> int:
+    """With fewer, no sample could be "met"."""
+    if isinstance(constraint.measure, Worst) or constraint.allowed == 0:
+        return FEWEST_FOR_NEVER
+    if constraint.counts_episodes:
+        return math.ceil(math.log(bounds.ALPHA) / math.log1p(-min(constraint.allowed, 0.5)))
+    share = constraint.measure.share if isinstance(constraint.measure, CVaR) else 1
+    return max(FEWEST_FOR_BOUNDS, math.ceil(round(FEWEST_IN_TAIL / share, 6)))
+
+
 def passing_level(limit: float, worst_loss: float) -> float:
     """The most that an upper bound may be: 1% more when the worst episode is on the limit."""
     return limit + ALLOWANCE * abs(limit) if worst_loss == limit else limit

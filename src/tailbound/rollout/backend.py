@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
+from tailbound.envs.host.capped_vec_env import CappedVecEnv
 from tailbound.envs.host.process_vec_env import open_vec_env
 from tailbound.envs.host.vec_env import SyncVecEnv
 from tailbound.envs.info import EnvInfo
@@ -48,6 +49,7 @@ def open_backend(
     workers: int | None = None,
     say: Say = lambda _: None,
     ours: bool = True,
+    cap: int | None = None,
 ) -> Iterator[Backend]:
     """`steps` decide whether workers pay. A policy that is not `ours` plays a step at a time."""
     if not ours:
@@ -57,4 +59,4 @@ def open_backend(
         yield CompiledBackend(env_info, env, slots)
     else:
         with open_vec_env(env_info, slots, steps, workers, say) as vec_env:
-            yield HostBackend(env_info, vec_env, say)
+            yield HostBackend(env_info, vec_env if cap is None else CappedVecEnv(vec_env, cap), say)

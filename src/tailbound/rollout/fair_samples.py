@@ -11,11 +11,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tailbound.envs.host.capped_vec_env import OutOfSteps
 from tailbound.envs.host.process_vec_env import SECONDS_IN_A_SHARE
 from tailbound.envs.host.vec_env import VecEnv
 from tailbound.envs.info import EnvInfo
 from tailbound.risk.order import differ, shows_order
 from tailbound.rollout.actor import ROWS
+from tailbound.rollout.recorder import kept_at_random
 from tailbound.rollout.segment import Episodes, Samples
 from tailbound.text import Say
 
@@ -30,6 +32,10 @@ ON_SEVERAL, ON_ONE, ON_NEW = "several used instances", "one long-lived instance"
 IN_ORDER = (
     "the episodes are no fair sample, as they change with those that were played before: think "
     "of data taken in order, a curriculum, or wear"
+)
+UNPAID = (
+    "an episode does not follow from its seed alone, and total_steps cannot pay for the two more "
+    "samples that would show whether that matters"
 )
 REPEATED = (
     "the episodes are no fair sample, as every new instance starts at the same point and a used "
@@ -50,6 +56,15 @@ def fair_samples(
         f"{env_info.name} does not repeat an episode from its seed, so it is judged both on "
         f"{ON_ONE} and on {ON_NEW}"
     )
+    try:
+        return _two_ways(env_info, vec_env, play, first, few)
+    except OutOfSteps:
+        return Samples(first, flaw=UNPAID)
+
+
+def _two_ways(
+    env_info: EnvInfo, vec_env: VecEnv, play: Callable[..., Episodes], first: Episodes, few: int
+) -> Samples:
     old, new, flaw = play(1) if few > 1 else first, play(1, anew=True), None
     # The two had the same seeds, so their difference is free of all that a seed sets.
     pairs = list(zip(*(np.column_stack([p.totals, p.marks]).T for p in (old, new)), strict=True))
@@ -59,6 +74,14 @@ def fair_samples(
     elif any(differ(a, b) for a, b in pairs) and _repeats(env_info, vec_env, new, reseed=True):
         flaw = REPEATED
     return Samples(old, new, first if few > 1 else None, flaw)
+
+
+def most_plays(env_info: EnvInfo, episodes: int, compared: bool) -> int:
+    """How many episodes `fair_samples` plays or replays, going by the comparison of copies."""
+    if env_info.pure or not env_info.host_config.limited:
+        return episodes
+    once = episodes + min(kept_at_random(episodes) + 2 * len(env_info.totals), episodes)
+    return once if not compared or env_info.copies.kind.follows_seeds else 2 * once
 
 
 def most_instances(env_info: EnvInfo, vec_env: VecEnv) -> int:

@@ -23,6 +23,8 @@ from tailbound.rollout.segment import Episodes, Samples
 from tailbound.rollout.trajectory import Trajectory, trajectory_on_host
 from tailbound.text import Say
 
+_copied = jax.jit(partial(jax.tree.map, jax.numpy.copy))
+
 
 class HostBackend:
     def __init__(
@@ -39,19 +41,26 @@ class HostBackend:
             key = keys_at(key, iteration)[0]
             return strongly_typed(spec.update(state, segment, aims, iteration, key))
 
-        update, key, collector = Program(updated, lanes=spec.lanes), spec.seeds.key(), None
+        update = Program(updated, lanes=spec.lanes, consumes=spec.overlaps)
+        key, collector, ahead = spec.seeds.key(), None, None
 
         def train(state: Any, env_state: None, aims: Any, index: int) -> Round:
-            nonlocal collector
+            nonlocal collector, ahead
             first, results, finite = index * spec.iterations, [], True
             if collector is None:
                 policy = spec.policy_of(state)
                 steps = first * self._vec_env.size * spec.segment_length * policy.repeat
                 seeds = spec.seeds.resets(start=2 * steps)  # this is past any that was used so far
                 collector = Collector(self.env_info, policy, self._vec_env, seeds)
+            collect = partial(collector.collect, steps=spec.segment_length)
+            if spec.overlaps:  # the state of the last whole round is kept for a checkpoint
+                state = _copied(state)
             for iteration in range(first, first + spec.iterations):
-                segment, stats = collector.collect(spec.policy_of(state), spec.segment_length)
-                state, metrics = update(state, segment, aims, iteration, key)
+                policy = jax.tree.map(np.array, spec.policy_of(state))
+                segment, stats = ahead or collect(policy)
+                learnt = update.start(state, segment, aims, iteration, key)
+                ahead = collect(policy) if spec.overlaps and iteration + 1 < spec.total else None
+                state, metrics = learnt()
                 results.append((stats, metrics))
                 if not (finite := is_finite(np, metrics)):
                     break  # the simulator must not get a NaN for an action

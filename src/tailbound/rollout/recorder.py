@@ -16,6 +16,10 @@ SHARE_KEPT, FEWEST_KEPT, MOST_KEPT = 0.1, 30, 10_000
 """A verdict has 30/p episodes for a chance p, so a tenth meets such an event 19 times in 20."""
 
 
+def kept_at_random(episodes: int) -> int:
+    return min(episodes, MOST_KEPT, max(FEWEST_KEPT, round(SHARE_KEPT * episodes)))
+
+
 class Recorder:
     """Keeps whole scripts of a random few episodes, and of those at either end of each total."""
 
@@ -25,7 +29,7 @@ class Recorder:
         self._columns = [(total, env_info.signals.index(total.signal)) for total in env_info.totals]
         self._totals, self._marks = np.zeros((episodes, len(env_info.totals))), np.zeros(episodes)
         self._lowest, self._highest, self._steps = [0.0] * self._width, [0.0] * self._width, 0
-        count = min(episodes, MOST_KEPT, max(FEWEST_KEPT, round(SHARE_KEPT * episodes)))
+        count = kept_at_random(episodes)
         chosen = np.random.default_rng(0).choice(episodes, count, replace=False)
         self._kept: dict[int, Script | None] = dict.fromkeys(chosen.tolist())
         self._extremes: dict[tuple[int, int], tuple[float, int, Script]] = {}

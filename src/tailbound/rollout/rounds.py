@@ -21,6 +21,10 @@ class RoundSpec(NamedTuple):
     iterations: int
     seeds: Seeds
     lanes: Mesh | None
+    total: int = 0
+    """The iterations of all rounds."""
+    overlaps: bool = False
+    """Whether the next segment may be collected during an update, by the policy before it."""
 
 
 class Round(NamedTuple):

@@ -54,6 +54,7 @@ def _choices(config: dict[str, Any]) -> dict[str, Any]:
     plan = config["plan"]
     return {
         "steps": config["steps"],
+        "total_steps": config.get("asked", {}).get("total_steps"),
         "horizon": config["horizon"],
         "num_envs": plan["slots"],
         "repeat": plan["repeat"],

@@ -1,11 +1,13 @@
 """The slow half of resolving a run: a look at its environments, which a sweep's runs share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.host.env import HostEnv
 from tailbound.envs.info import EnvInfo, inspect_env
 from tailbound.errors import InputError
 from tailbound.judge.tasks import inspect_like
@@ -23,9 +25,24 @@ class Envs(NamedTuple):
     """The verdict is reached here, if not in `training`."""
     parent: Policy | None
     """The policy of `init`, whose spaces they share."""
+    looked: int = 0
+    """The steps that it took to look at them."""
 
 
 def inspect_envs(spec: RunSpec) -> Envs:
+    return looked_at(partial(_inspected, spec), spec)
+
+
+def looked_at(look: Callable[[], Envs], spec: RunSpec) -> Envs:
+    """It counts the steps, with those that compare copies wherever several may be used."""
+    before, envs = HostEnv.steps_of_all, look()
+    for env_info in envs[:2]:
+        if env_info and not env_info.pure and spec.num_envs != 1:
+            _ = env_info.copies
+    return envs._replace(looked=HostEnv.steps_of_all - before)
+
+
+def _inspected(spec: RunSpec) -> Envs:
     factory, constraints = read_task(spec.env, spec.env_kwargs, spec.constraint)
     totals, limited = totals_of(constraints), [constraint.total for constraint in constraints]
     parent, held_out = None if spec.init is None else _parent(spec.init), None

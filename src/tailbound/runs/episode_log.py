@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.envs.info import EnvInfo
+from tailbound.policy.origin import Origin
 from tailbound.risk.history import History
 from tailbound.risk.totals import Total
 from tailbound.rollout.faults import require_no_fault
@@ -34,6 +35,15 @@ class EpisodeLog(NamedTuple):
             signals,
             signals > 0,
         )
+
+    @classmethod
+    def after(cls, env_info: EnvInfo, origin: Origin) -> "EpisodeLog":
+        """No episodes, but what a trained policy knows of its signals."""
+        known = dict(origin.histories)
+        steps = {t.signal: known.get(t.name, History()) for t in env_info.totals}
+        lowest, highest = np.array([(h.lowest_step, h.highest_step) for h in steps.values()]).T
+        omitted = np.isin(env_info.signals, origin.optional)
+        return cls.init(env_info, 0)._replace(lowest=lowest, highest=highest, omitted=omitted)
 
     def extended(self, env_info: EnvInfo, stats: EpisodeStats) -> "EpisodeLog":
         """`stats` has a leading axis of iterations."""

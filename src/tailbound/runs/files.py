@@ -55,7 +55,7 @@ def require_known_format(path: Path, found: Any) -> None:
 
 def save_tree(path: Path, tree: Any, header: dict[str, Any], format: int = FORMAT) -> None:
     # safetensors writes raw memory, so a transposed view would be saved wrongly.
-    arrays = {name: np.asarray(as_numbers(leaf), order="C") for name, leaf in _named_leaves(tree)}
+    arrays = {name: np.asarray(as_numbers(leaf), order="C") for name, leaf in named_leaves(tree)}
     text = json.dumps({"format": format, **header})
     # An array, because entries of metadata come in a random order, and equal runs would differ.
     arrays["sha256"] = np.frombuffer(bytes.fromhex(_digest(text, arrays)), np.uint8)
@@ -63,7 +63,7 @@ def save_tree(path: Path, tree: Any, header: dict[str, Any], format: int = FORMA
 
 
 def digest_of(tree: Any) -> str:
-    return _digest("", {name: np.asarray(leaf) for name, leaf in _named_leaves(tree)})
+    return _digest("", {name: np.asarray(leaf) for name, leaf in named_leaves(tree)})
 
 
 def read_tree(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -86,7 +86,7 @@ def read_tree(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
 def fill_tree(path: Path, like: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     """`like`, with each leaf replaced by the saved array of the same name and shape."""
     leaves = []
-    for name, leaf in _named_leaves(like):
+    for name, leaf in named_leaves(like):
         saved: Any = arrays.get(name)
         if saved is not None and is_key(leaf):
             saved = jax.random.wrap_key_data(saved)
@@ -96,7 +96,7 @@ def fill_tree(path: Path, like: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
-def _named_leaves(tree: Any) -> list[tuple[str, Any]]:
+def named_leaves(tree: Any) -> list[tuple[str, Any]]:
     return [
         (jax.tree_util.keystr(path, simple=True, separator="."), leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)

@@ -2,8 +2,10 @@
 
 import csv
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,8 @@ class Folder:
     def __init__(self, path: Path, require_held: Callable[[], None] = lambda: None) -> None:
         self.path, self._require_held = path, require_held
         self._board: TensorBoardLog | None = None
+        self._saver = ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
 
     @contextmanager
     def with_tensorboard(self) -> Iterator[None]:
@@ -88,11 +92,15 @@ class Folder:
         if self._board:
             self._board.add(row)
 
-    def checkpoint(self, training: Any) -> None:
+    def checkpoint(self, training: Any, wait: bool = True) -> None:
+        """Without `wait`, training goes on while it is written: a replay takes seconds."""
+        earlier, self._saving = self._saving, None
+        if earlier:
+            earlier.result()
         self._require_held()
-        save_tree(
-            self.path / CHECKPOINT, training, {"policy": describe(training.snapshots.average)}
-        )
+        header = {"policy": describe(training.snapshots.average)}
+        save = partial(save_tree, self.path / CHECKPOINT, training, header)
+        self._saving = save() if wait else self._saver.submit(save)
 
     def latest_policy(self) -> Policy | None:
         """The late policies' average, if the run has a checkpoint and no verdict."""
@@ -119,7 +127,7 @@ class NoFolder:
     def log(self, row: Mapping[str, float]) -> None:
         pass
 
-    def checkpoint(self, training: Any) -> None:
+    def checkpoint(self, training: Any, wait: bool = True) -> None:
         pass
 
     def finish(self, run: Run) -> Run:

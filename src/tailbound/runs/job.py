@@ -9,6 +9,7 @@ from tailbound.algos import flat_settings, with_settings
 from tailbound.algos.method import Method
 from tailbound.envs.factory import as_saved
 from tailbound.envs.info import EnvInfo
+from tailbound.errors import InputError
 from tailbound.learn import defaults
 from tailbound.learn.problem import Problem, Schedule
 from tailbound.risk.constraint import Constraint
@@ -16,10 +17,12 @@ from tailbound.risk.grammar import parse_all
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs import compat
 from tailbound.runs.config import flattened
+from tailbound.runs.default_method import default_method
 from tailbound.runs.envs import Envs
 from tailbound.runs.files import digest_of
 from tailbound.runs.plan import Plan, make_plan
 from tailbound.runs.spec import SAVED, SIZES, RunSpec
+from tailbound.runs.step_count import StepCount
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,16 @@ class Job:
         return self.envs.training
 
     @property
+    def step_count(self) -> StepCount:
+        plan = self.plan
+        return StepCount.of(self.spec, self.envs, plan.steps, plan.repeat, plan.judging)
+
+    @property
     def seeds(self) -> Seeds:
         return Seeds(self.spec.seed, Purpose.TRAINING)
 
     def config(self) -> dict[str, Any]:
-        spec, (training, held_out, parent) = self.spec, self.envs
+        spec, (training, held_out, parent, _) = self.spec, self.envs
         given = {name: getattr(spec, name) for name in SIZES} | dict(flat_settings(spec.algo))
         # A path still names an unfinished run that has gone on since, as a digest would not.
         is_path = isinstance(spec.init, str | PathLike)
@@ -69,16 +77,21 @@ class Job:
 
 def resolve(spec: RunSpec, envs: Envs) -> Job:
     """Raises `InputError` for whatever the method refuses, before anything is written."""
-    env_info, method = envs.training, cast(Method, spec.algo)
-    preset = env_info.preset
+    spec = replace(spec, algo=spec.algo or default_method(spec, envs))
+    method, preset = cast(Method, spec.algo), envs.training.preset
     constraints = parse_all(preset.constraint if spec.constraint is None else spec.constraint)
     sizes = replace(spec, repeat=spec.repeat or envs.parent.repeat) if envs.parent else spec
     trained = method.trains_for(constraints)
-    usual = _problem(envs, trained, make_plan(sizes, env_info, constraints, Schedule()))
-    plan = make_plan(sizes, env_info, constraints, method.rollout_schedule(usual))
-    method = method.filled(_problem(envs, trained, plan))
+    guess = replace(sizes, steps=spec.steps or spec.total_steps, total_steps=None)
+    plan, wanted = make_plan(guess, envs, constraints, Schedule()), Schedule()
+    for _ in range(2):  # the other sizes follow from the steps, which the first answer may change
+        wanted = method.rollout_schedule(_problem(spec, envs, trained, plan))
+        plan = make_plan(sizes, envs, constraints, wanted)
+    if spec.cover and not (wanted.dialled and len(constraints) == 1):
+        raise InputError("cover is a range for the limit of one constraint, and needs tail-sac.")
+    method = method.filled(_problem(spec, envs, trained, plan))
     # What a method trains for may follow from a setting that has only now been filled.
-    problem = _problem(envs, method.trains_for(constraints), plan)
+    problem = _problem(spec, envs, method.trains_for(constraints), plan)
     return Job(spec, envs, constraints, method, plan, problem)
 
 
@@ -88,14 +101,14 @@ def as_begun(job: Job, config: dict[str, Any]) -> Job:
     envs.training.require_slots(plan.slots)
     if config["horizon"] != envs.training.horizon:  # a new one compares its copies all over again
         envs = envs._replace(training=replace(envs.training, horizon=config["horizon"]))
-    problem = _problem(envs, job.problem.constraints, plan)
+    problem = _problem(job.spec, envs, job.problem.constraints, plan)
     problem = replace(problem, resolved={**problem.resolved, **compat.resolved(config, problem)})
     method = with_settings(job.spec.algo.filled(problem), flattened(config["settings"]))
     problem = replace(problem, constraints=method.trains_for(job.constraints))
     return Job(job.spec, envs, job.constraints, method, plan, problem)
 
 
-def _problem(envs: Envs, constraints: tuple[Constraint, ...], plan: Plan) -> Problem:
+def _problem(spec: RunSpec, envs: Envs, constraints: tuple[Constraint, ...], plan: Plan) -> Problem:
     env_info = envs.training
     problem = Problem(
         observations=env_info.observations,
@@ -111,5 +124,6 @@ def _problem(envs: Envs, constraints: tuple[Constraint, ...], plan: Plan) -> Pro
         bounded=env_info.bounded,
         cheap_steps=env_info.cheap_steps,
         parent=envs.parent,
+        cover=spec.cover,
     )
     return replace(problem, resolved=defaults.settings(problem, env_info.preset.settings))

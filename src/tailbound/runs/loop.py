@@ -2,12 +2,14 @@
 
 import math
 import time
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailbound.algos import TailSAC
 from tailbound.errors import InputError
 from tailbound.hardware.lanes import lanes
 from tailbound.hardware.precision import users_precision
@@ -21,11 +23,14 @@ from tailbound.rollout.rounds import RoundSpec, Trainer, keys_at, strongly_typed
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.folder import Folder, NoFolder
+from tailbound.runs.inheritance import bequeathed
 from tailbound.runs.job import Job
 from tailbound.runs.progress import Progress
 from tailbound.runs.saved import Run
 from tailbound.runs.shipping import final_verdict, pick
 from tailbound.runs.snapshots import Snapshots
+from tailbound.runs.step_count import StepCount
+from tailbound.text import Say
 
 Row = dict[str, float]
 
@@ -49,10 +54,8 @@ class Training(NamedTuple):
 
 
 def run(job: Job, folder: Folder | NoFolder, progress: Progress) -> Run:
-    began, say, plan, workers = time.monotonic(), progress.announce, job.plan, job.spec.workers
-    with ExitStack() as stack:
-        opening = open_backend(job.env_info, plan.slots, plan.steps, workers, say)
-        backend = stack.enter_context(opening)
+    began, say, plan = time.monotonic(), progress.announce, job.plan
+    with backends(job, job.step_count, say) as (backend, judge):
         progress.announce_duration(backend.processes)
         training, trainer = _start(job, backend)
         training = folder.restore(training)
@@ -61,14 +64,33 @@ def run(job: Job, folder: Folder | NoFolder, progress: Progress) -> Run:
             training = _train(job, trainer, training, folder, progress, began)
         snapshots = training.snapshots.with_last(job.method.policy(training.state))
         choice = pick(job, snapshots, training.episode_log, backend, say)
-        if held_out := job.envs.held_out:
-            stack.close()  # some simulators can be open only once at a time
-            opening = open_judge(held_out, plan.episodes, workers, say, most_slots=plan.slots)
-            backend = stack.enter_context(opening)
-        policy, verdict = final_verdict(job, choice, training.episode_log, backend, say)
+        policy, verdict = final_verdict(job, choice, training.episode_log, judge(), say)
     verdict = replace(verdict, notes=(*verdict.notes, *notes_of(job, training.state, policy)))
-    steps = int(training.rounds) * plan.steps_per_round
-    return folder.finish(Run(policy, verdict, job.config(), steps, time.monotonic() - began))
+    steps, seconds = int(training.rounds) * plan.steps_per_round, time.monotonic() - began
+    count = sum(job.step_count._replace(training=steps))
+    return folder.finish(Run(policy, verdict, job.config(), steps, seconds, None, count))
+
+
+@contextmanager
+def backends(
+    job: Job, count: StepCount, say: Say
+) -> Iterator[tuple[Backend, Callable[[], Backend]]]:
+    """That of training, and a function that gives that of the verdict once training is over."""
+    plan, workers, held_out = job.plan, job.spec.workers, job.envs.held_out
+    own = count.training + count.validation + (0 if held_out else count.verdict)
+    caps = (own, count.verdict) if job.spec.total_steps else (None, None)
+    with ExitStack() as stack:
+        opening = open_backend(job.env_info, plan.slots, own, workers, say, cap=caps[0])
+        backend = stack.enter_context(opening)
+
+        def judge() -> Backend:
+            if not held_out:
+                return backend
+            stack.close()  # some simulators can be open only once at a time
+            opening = open_judge(held_out, plan.episodes, workers, say, True, plan.slots, caps[1])
+            return stack.enter_context(opening)
+
+        yield backend, judge
 
 
 def _start(job: Job, backend: Backend) -> tuple[Training, Trainer]:
@@ -82,11 +104,14 @@ def _start(job: Job, backend: Backend) -> tuple[Training, Trainer]:
         return method.update(problem, state, segment, aims, iteration / problem.iterations, key)
 
     state = Program(init, RUN_ONCE)(seeds.key())
+    if isinstance(method, TailSAC):
+        state = bequeathed(job, state)
     if method.code_digest:
         require_first_state(job, state)
     policy, log = method.policy(state), EpisodeLog.init(job.env_info, 2 * plan.episodes)
     kept = backend.start(policy, seeds), log, _aims(job, log, 0), Snapshots.init(policy)
     rounds = RoundSpec(update, method.policy, plan.segment_length, plan.iterations, seeds, mesh)
+    rounds = rounds._replace(total=problem.iterations, overlaps=method.learns_while_collecting)
     return Training(np.array(0), np.array(0.0), state, *kept), backend.trainer(rounds)
 
 
@@ -109,7 +134,7 @@ def _train(
             if callback and _says_stop(users_precision()(callback)(dict(row))):
                 break
             if (now := time.monotonic()) > due:
-                folder.checkpoint(training)
+                folder.checkpoint(training, wait=False)
                 due = now + max(SECONDS_BETWEEN_CHECKPOINTS, 20 * (time.monotonic() - now))
         folder.checkpoint(training)
     except BaseException:

@@ -1,13 +1,15 @@
 """How many steps and episodes a run takes. All is fixed beforehand, and never by the clock."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tailbound.envs.info import EnvInfo
 from tailbound.learn import defaults
 from tailbound.learn.problem import Schedule
 from tailbound.risk.constraint import Constraint, has_hard_limit
+from tailbound.runs.envs import Envs
 from tailbound.runs.spec import RunSpec
+from tailbound.runs.step_count import Judging, split_total
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Plan:
     episodes: int
     """How many the verdict plays."""
     candidates: int
+    """How many policies, or settings of one policy's dial, are validated."""
     validation_episodes: int
     """How many each candidate plays."""
 
@@ -33,22 +36,34 @@ class Plan:
     def steps(self) -> int:
         return self.steps_per_round * self.rounds
 
+    @property
+    def judging(self) -> Judging:
+        return Judging(self.episodes, self.candidates, self.validation_episodes)
+
 
 def make_plan(
-    spec: RunSpec, env_info: EnvInfo, constraints: Sequence[Constraint], wanted: Schedule
+    spec: RunSpec, envs: Envs, constraints: Sequence[Constraint], wanted: Schedule
 ) -> Plan:
-    """Each size is the user's, or else the preset's, the method's or the default, in that order."""
-    preset = env_info.preset
-    steps = spec.steps or preset.steps or wanted.steps or defaults.steps(env_info)
-    repeat = spec.repeat or preset.repeat
+    """Each size is the user's, or else the method's, the preset's or the default, in that order."""
+    env_info, preset = envs.training, envs.training.preset
+    repeat, dialled = spec.repeat or preset.repeat, wanted.dialled and bool(constraints)
+    if spec.total_steps:
+        steps, judging = split_total(spec, envs, constraints, repeat, dialled)
+    else:
+        steps = spec.steps or wanted.steps or preset.steps or defaults.steps(env_info)
+        episodes = spec.episodes or defaults.episodes(env_info, constraints, steps, dialled)
+        validation = defaults.calibration if dialled else defaults.validation
+        judging = Judging(episodes, *validation(env_info, steps, episodes))
     slots, size = defaults.batch(env_info, steps, repeat, has_hard_limit(constraints))
     slots = spec.num_envs or env_info.slots_to_train(wanted.slots or slots)
     env_info.require_slots(slots)
-    length = wanted.segment_length or max(size // slots, defaults.SHORTEST_SEGMENT)
+    asked = wanted.segment_length or -(-(wanted.batch_size or 0) // slots)
+    length = asked or max(size // slots, defaults.SHORTEST_SEGMENT)
+    # Under a total, every size is rounded down.
+    whole = math.floor if spec.total_steps else round
+    length = min(length, max(steps // (2 * slots * repeat), 1)) if spec.total_steps else length
     each = slots * length * repeat
-    total = max(2, round(steps / each))  # the first iteration only fills the normaliser
+    total = max(2, whole(steps / each))  # the first iteration only fills the normaliser
     usual = defaults.iterations_in_a_round(env_info, total, each)
     iterations = min(wanted.iterations_in_a_round or usual, total)
-    episodes = spec.episodes or defaults.episodes(env_info, constraints, steps)
-    validation = defaults.validation(env_info, steps, episodes)
-    return Plan(slots, length, repeat, iterations, round(total / iterations), episodes, *validation)
+    return Plan(slots, length, repeat, iterations, whole(total / iterations), *judging)

@@ -53,6 +53,7 @@ class Progress:
         self.announce(
             f"{job.method.name}: {plan.steps:,} steps, then {plan.episodes:,} episodes to judge."
         )
+        self.announce(f"{job.step_count}.")
         env_info = job.env_info
         side_by_side = job.spec.num_envs != 1 and not env_info.pure
         if side_by_side and not env_info.copies.kind.judged_side_by_side:

@@ -41,9 +41,12 @@ class Run:
     steps: int
     seconds: float
     path: Path | None = None
+    simulator_steps: int | None = None
+    """The whole count, with validation and the verdict. Runs of 0.5.0 and before have none."""
 
     def to_json(self) -> dict[str, Any]:
-        return {**self.verdict.to_json(), "steps": self.steps, "seconds": self.seconds}
+        count = {} if self.simulator_steps is None else {"simulator_steps": self.simulator_steps}
+        return {**self.verdict.to_json(), "steps": self.steps, **count, "seconds": self.seconds}
 
 
 class Saved(NamedTuple):
@@ -85,7 +88,15 @@ def load_run(path: Path) -> Run:
         policy = replace(
             policy, origin=compat.completed_origin(policy.origin, saved.config, verdict)
         )
-    return Run(policy, verdict, saved.config, record["steps"], record["seconds"], path)
+    return Run(
+        policy,
+        verdict,
+        saved.config,
+        record["steps"],
+        record["seconds"],
+        path,
+        record.get("simulator_steps"),
+    )
 
 
 def verified(path: Path) -> Saved:

@@ -6,6 +6,9 @@ from functools import partial, reduce
 from itertools import compress
 from operator import or_
 
+import numpy as np
+
+from tailbound.judge.calibrate import Calibration
 from tailbound.judge.choose import Choice, candidates, choose
 from tailbound.judge.record import with_record
 from tailbound.judge.sampling import fair_verdict
@@ -13,6 +16,7 @@ from tailbound.judge.verdict import Verdict, judge
 from tailbound.learn.defaults import VALIDATION_SHARE
 from tailbound.policy.origin import Histories, Origin, PlayedTask
 from tailbound.policy.policy import Policy
+from tailbound.policy.priced import Dial, Priced
 from tailbound.rollout.backend import Backend
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.rollout.segment import Episodes
@@ -25,7 +29,10 @@ def pick(
     job: Job, snapshots: Sequence[Policy], episode_log: EpisodeLog, backend: Backend, say: Say
 ) -> Choice:
     """Validation is on the training environment, so that held-out data stays unseen."""
-    env_info, plan = job.env_info, job.plan
+    env_info, plan, last = job.env_info, job.plan, snapshots[0]
+    if isinstance(last.memory, Priced) and job.constraints:
+        dial = Dial(*(np.array(part, float) for part in last.memory.dial))
+        return calibrated(job, last, dial, episode_log, backend, say)
     policies = candidates(snapshots, job.spec.deterministic)[: plan.candidates]
     say(f"choosing among {len(policies)} late policies")
     return choose(
@@ -35,6 +42,24 @@ def pick(
         episode_log.stages(),
         plan.episodes,
     )
+
+
+def calibrated(
+    job: Job, policy: Policy, start: Dial, episode_log: EpisodeLog, backend: Backend, say: Say
+) -> Choice:
+    """The greedy policy, with its prices and budgets set for the job's limits."""
+    plan = job.plan
+    say(f"setting its price of risk on {plan.candidates * plan.validation_episodes:,} episodes")
+
+    def play(dialled: Policy, index: int) -> Episodes:
+        seeds = Seeds(
+            int(np.random.SeedSequence([job.spec.seed, index]).generate_state(1)[0]),
+            Purpose.VALIDATION,
+        )
+        return backend.play(dialled, plan.validation_episodes, seeds)
+
+    known = job.problem.constraints, job.env_info.totals, plan.episodes, episode_log.stages()
+    return Calibration(*known).choose(policy.cooled(0), start, play, plan.candidates)
 
 
 def _validated(
@@ -56,7 +81,7 @@ def final_verdict(
     job: Job, choice: Choice, episode_log: EpisodeLog, backend: Backend, say: Say
 ) -> tuple[Policy, Verdict]:
     """The verdict, and the policy with all that later verdicts should know of its past."""
-    (env_info, held_out, _), episodes, seed = job.envs, job.plan.episodes, job.spec.seed
+    (env_info, held_out, *_), episodes, seed = job.envs, job.plan.episodes, job.spec.seed
     where = f" of {held_out.name}" if held_out else ""
     say(f"judging on {episodes:,} fresh episodes{where}")
     test = partial(judge, job.constraints, env_info.totals, histories=choice.histories, seed=seed)

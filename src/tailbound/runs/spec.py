@@ -1,6 +1,7 @@
 """The arguments of `train`, declared once. What a sweep or a config does with each follows."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum, auto
 from numbers import Real
@@ -44,8 +45,10 @@ class RunSpec:
 
     env: Any = _argument(Role.IDENTITY, str)
     constraint: Constraints = _argument(Role.IDENTITY)
-    algo: Any = _argument(Role.IDENTITY, str, algos.TailPPO.name)
+    algo: Any = _argument(Role.IDENTITY, str)
     steps: int | None = _argument(Role.TRAINING)
+    total_steps: int | None = _argument(Role.TRAINING)
+    cover: Any = _argument(Role.TRAINING, list)
     seed: int = _argument(Role.IDENTITY, int, 0)
     out: Any = _argument(Role.OUTPUT)
     env_kwargs: Mapping[str, Any] | None = _argument(Role.TASK, dict)
@@ -74,12 +77,22 @@ class RunSpec:
             require_tensorboard()
             if self.out is None:
                 raise InputError("tensorboard=True writes in the run's folder. Give one: out=...")
-        object.__setattr__(self, "algo", method_for(self.algo))
+        if self.algo is not None:
+            object.__setattr__(self, "algo", method_for(self.algo))
+        if self.cover is not None:
+            object.__setattr__(self, "cover", _range(self.cover))
         for name, value in list(vars(self).items()):  # JSON cannot hold NumPy's numbers
             if value is not None and (name == "seed" or name in LARGEST):
                 object.__setattr__(self, name, int(value))
             elif KINDS[name] is bool:
                 object.__setattr__(self, name, bool(value))
+
+
+def _range(cover: Any) -> tuple[float, float]:
+    ends = list(cover) if isinstance(cover, Iterable) else []
+    if len(ends) != 2 or not all(isinstance(x, Real) and math.isfinite(x) for x in ends):
+        raise InputError(f"cover takes two limits, as in (5, 100), not {cover!r}.")
+    return float(min(ends)), float(max(ends))
 
 
 def arguments(*roles: Role) -> tuple[str, ...]:

@@ -114,7 +114,7 @@ def _blocks(contents: dict[str, Any]) -> dict[str, Block]:
 
 
 def _labels(block: Block) -> list[str]:
-    return block.axes.get("algo") or list(block.variants) or [DEFAULTS["algo"]]
+    return block.axes.get("algo") or list(block.variants) or [algos.TailPPO.name]
 
 
 def _require_every_variant_run(blocks: list[Block]) -> None:

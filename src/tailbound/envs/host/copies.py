@@ -41,6 +41,11 @@ class Kind(Enum):
         """Only where seeds have shown that the copies are independent."""
         return self in (Kind.SEEDED, Kind.FIXED)
 
+    @property
+    def follows_seeds(self) -> bool:
+        """Whether nothing has shown otherwise."""
+        return self not in (Kind.UNSEEDED, Kind.LOCKSTEP, Kind.CARRIES)
+
 
 class Sample(NamedTuple):
     """What a new copy plays from seed 0, and what it then holds."""

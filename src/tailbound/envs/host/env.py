@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +52,9 @@ class HostStep(NamedTuple):
 class HostEnv:
     """Steps of five or six values, cut at the horizon if there is one."""
 
+    steps_of_all: ClassVar[int] = 0
+    """The steps of every instance in this process."""
+
     def __init__(self, config: HostConfig) -> None:
         self.signals, self.horizon, self.steps = config.signals, config.horizon, 0
         self._cut = None if config.ends_itself else config.horizon
@@ -83,6 +86,7 @@ class HostEnv:
 
     def step(self, action: Any) -> HostStep:
         self.steps += 1
+        HostEnv.steps_of_all += 1
         result = five_values(self._call(self.env.step, action))
         observation, reward, terminated, truncated, info = result
         try:

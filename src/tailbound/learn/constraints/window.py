@@ -25,7 +25,11 @@ class Window(NamedTuple):
 
     @classmethod
     def init(cls, problem: Problem, constraint: Constraint) -> "Window":
-        return cls(jnp.zeros(window_size(problem, constraint)), jnp.int32(0), jnp.bool(False))
+        return cls.empty(window_size(problem, constraint))
+
+    @classmethod
+    def empty(cls, size: int) -> "Window":
+        return cls(jnp.zeros(size), jnp.int32(0), jnp.bool(False))
 
     def pushed(
         self, losses: Float[Array, " n"], whole: Bool[Array, " n"], least: int = 0

@@ -1,0 +1,98 @@
+"""Tasks tried as a new user would, with no setting but the steps.
+
+    python benchmarks/few_steps.py [TASK ...] [--seeds 0 1 2] [--retarget]
+
+By default it runs the field suite, and judges each task's rule beside the run. `--retarget` also
+sets each run for half and for twice its limit.
+"""
+
+import argparse
+import resource
+from dataclasses import replace
+from typing import Any
+
+import field
+import gymnasium as gym
+import numpy as np
+
+import tailbound as tb
+from tailbound.envs.tasks import gamble, lotto
+from tailbound.envs.tasks.car_goal import CarGoal
+from tailbound.envs.tasks.point_goal import PointGoal
+from tailbound.risk.grammar import parse
+
+
+class Gamble(gym.Env):
+    """The built-in task, as a plain Gymnasium environment."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(3)
+    bets, horizon = gamble.BETS, 20
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        super().reset(seed=seed)
+        self.draws = self.np_random.random(self.horizon).tolist()
+        return np.ones(1, np.float32), {}
+
+    def step(self, action: int) -> tuple:
+        bet = self.bets[action]
+        info = {"cost": bet.cost * (self.draws.pop() < bet.chance)}
+        return np.float32([len(self.draws) / self.horizon]), bet.reward, False, not self.draws, info
+
+
+class Lotto(Gamble):
+    bets = lotto.BETS
+
+
+GOAL = "cvar(cost, 0.9) <= 25", {"steps": 1_000_000, "repeat": 4}
+OTHERS = {
+    "point-goal": (PointGoal, *GOAL),
+    "car-goal": (CarGoal, *GOAL),
+    "gamble": (Gamble, gamble.TASK.constraint, {"steps": 40_000}),
+    "lotto": (Lotto, lotto.TASK.constraint, {"steps": 200_000}),
+    "taxi": ("Taxi-v4", "none", {}),
+    "halfcheetah": ("halfcheetah-velocity", None, {"steps": 300_000}),
+    "hopper": ("hopper-velocity", None, {"steps": 1_000_000}),
+}
+
+
+def in_a_line(verdict: tb.Verdict) -> str:
+    returns, risks = verdict.totals["return"], [f"{c.estimate:.4g}" for c in verdict.checks]
+    error = returns.std() / len(returns) ** 0.5
+    return f"{verdict.status} {verdict.mean_return:.5g} ± {error:.2g} / {', '.join(risks)}"
+
+
+def report(name: str, seed: int, retarget: bool) -> None:
+    if name in OTHERS:
+        (env, constraint, options), rule = OTHERS[name], None
+    else:
+        env, constraint, rule, _ = field.load(name)
+        options = {"total_steps": 200_000 if env.horizon <= 100 else 1_000_000}
+    run = tb.train(env, constraint, seed=seed, quiet=True, **options)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    spent = f"{run.simulator_steps:,} steps in all, {run.seconds:.0f} s, {megabytes} MB"
+    print(f"{name} {seed}: {run.config['algo']} {in_a_line(run.verdict)}; {spent}", flush=True)
+    if rule:  # the same seeds for both, so that a small difference shows
+        both = (
+            tb.evaluate(p, env, constraint, episodes=1000, seed=seed, quiet=True)
+            for p in (run, rule)
+        )
+        ours, theirs = (verdict.totals["return"] for verdict in both)
+        error = (ours - theirs).std() / len(ours) ** 0.5
+        print(
+            f"    over the rule's {theirs.mean():.5g}: {(ours - theirs).mean():+.3g} ± {error:.2g}"
+        )
+    for factor in (0.5, 2) if retarget else ():
+        old = parse(run.config["constraints"][0])
+        new = str(replace(old, limit=factor * old.limit))
+        print(f"    {new}: {in_a_line(tb.retarget(run, new, env=env, quiet=True).verdict)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=field.TUNING + field.HELD_OUT)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--retarget", action="store_true")
+    arguments = parser.parse_args()
+    for task in arguments.tasks:
+        for each in arguments.seeds:
+            report(task, each, arguments.retarget)

@@ -1,0 +1,198 @@
+"""Setting the dial of a policy that serves many limits, on a few rounds of validation episodes.
+
+Each round moves the dial by how far the verdict is forecast to miss (Robbins and Monro, 1951).
+Rounds at nearby dials are pooled, so that almost every episode counts towards the final choice.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from tailbound.judge.choose import Choice
+from tailbound.learn.priced.charges import share_over
+from tailbound.learn.priced.relabel import BAND
+from tailbound.learn.priced.steering import DEAREST
+from tailbound.policy.policy import Policy, priced
+from tailbound.policy.priced import Dial, has_budget
+from tailbound.risk.check import means_never
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.forecast import forecast
+from tailbound.risk.history import History
+from tailbound.risk.measures import Floats
+from tailbound.risk.totals import Total
+from tailbound.rollout.segment import Episodes, histories_beside
+
+AIMED_MARGIN, LEAST_MARGIN = 1.0, 0.7
+"""Room for the luck of both samples, in one-sided 95% margins of their difference."""
+Z = 1.645
+NEAR = 0.5
+"""Rounds are pooled if their dials should differ by less than this many deviations of the loss."""
+NUDGE = 0.15
+"""A tail that rests on the limit has no slack to show, so a slightly bolder dial is tried."""
+
+
+class Round(NamedTuple):
+    policy: Policy
+    dial: Dial
+    played: Episodes
+
+
+class Outlook(NamedTuple):
+    """For one constraint at one dial. Errors are in about the log price that would remove them."""
+
+    error: float
+    """How far the verdict's bound would be past the limit, with the aimed margin."""
+    passes: bool
+    excess: float
+    """How far the risk may well be past the limit, relative to it."""
+
+
+class Pool(NamedTuple):
+    """The rounds near one dial."""
+
+    played: Episodes
+    spreads: Floats
+    """The deviation of each loss. A unit of log price moves a risk by about that much."""
+    safer: Floats
+    """How much safer the dial should be than their average, in those units."""
+    histories: dict[Total, History]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    constraints: Sequence[Constraint]
+    totals: tuple[Total, ...]
+    episodes: int
+    """How many the verdict will play."""
+    training: Sequence[Episodes]
+    """Late training episodes, in stages. They show how large one step or one episode can be."""
+
+    def choose(
+        self, policy: Policy, start: Dial, play: Callable[[Policy, int], Episodes], count: int
+    ) -> Choice:
+        """The best return that should pass the verdict, or else the lowest risk.
+
+        `play(policy, index)` gives the episodes of one of `count` rounds.
+        """
+        memory, rounds = priced(policy), list[Round]()
+        trained = np.asarray(memory.dial.log_prices)
+        cheapest, dearest = trained - BAND, np.minimum(trained + BAND, DEAREST)
+        dial, gains, signs = start, np.ones(len(trained)), np.zeros(len(trained))
+        for index in range(count):
+            dialled = replace(policy, memory=memory.at(Dial(*map(jnp.float32, dial))))
+            rounds.append(own := Round(dialled, dial, play(dialled, index)))
+            pool = self._pool(own, rounds)
+            errors = np.array([outlook.error for outlook in self._outlooks(own, pool)]).clip(-1, 1)
+            # Kesten's (1958) rule: the gain falls each time the dial has overshot.
+            gains, signs = np.where(errors * signs < 0, 0.7 * gains, gains), np.sign(errors)
+            each = zip(
+                self.constraints,
+                dial.budgets,
+                errors * pool.spreads,
+                dial.log_prices >= dearest,
+                strict=True,
+            )
+            wanted = [_wanted_budget(c, self._losses(c, pool.played), *rest) for c, *rest in each]
+            # A price falls more slowly than it rises, as just under a safe one may lie a cliff.
+            log_prices = dial.log_prices + gains * np.where(errors < 0, 0.6, 1) * errors
+            log_prices = log_prices.clip(cheapest, dearest)
+            dial = Dial(log_prices, dial.budgets + gains / 2 * (wanted - dial.budgets))
+        best = max(reversed(rounds), key=lambda own: self._rank(own, self._pool(own, rounds)))
+        within = all(c.risk(self._column(c, best.played)) <= c.allowed for c in self.constraints)
+        return Choice(best.policy, best.played, self._histories(best.played, rounds), within)
+
+    def _rank(self, own: Round, pool: Pool) -> tuple[bool, float]:
+        outlooks = self._outlooks(own, pool)
+        if all(outlook.passes for outlook in outlooks):
+            return True, float(pool.played.totals[:, 0].mean())
+        return False, -max(outlook.excess for outlook in outlooks)
+
+    def _pool(self, own: Round, rounds: Sequence[Round]) -> Pool:
+        spreads = np.array([self._losses(c, own.played).std() for c in self.constraints])
+        spreads = np.maximum(spreads, np.asarray(priced(own.policy).grains) / 2)
+        offsets = np.array([own.dial]) - np.array([each.dial for each in rounds])
+        offsets[:, 1] /= -spreads
+        near, safer = np.abs(offsets).sum(1).max(1) < NEAR, offsets.sum(1)
+        for c, by in zip(self.constraints, safer.T, strict=True):
+            # Under a budget in whole units, a bolder dial's breach is a choice and not bad luck.
+            worst = np.array([self._losses(c, each.played).max() for each in rounds])
+            if self._losses(c, own.played).max() == c.threshold and not c.counts_episodes:
+                near &= (worst <= c.threshold) | (by <= 0)
+        played = _joined([each.played for each in compress(rounds, near)])
+        return Pool(played, spreads, safer[near].mean(0), self._histories(played, rounds))
+
+    def _outlooks(self, own: Round, pool: Pool) -> list[Outlook]:
+        return [
+            _outlook(
+                c,
+                self._column(c, own.played),
+                self._column(c, pool.played),
+                pool.histories[c.total],
+                self.episodes,
+                *rest,
+            )
+            for c, *rest in zip(self.constraints, pool.spreads, pool.safer, strict=True)
+        ]
+
+    def _histories(self, played: Episodes, rounds: Sequence[Round]) -> dict[Total, History]:
+        others = [*self.training, *(each.played for each in rounds)]
+        return histories_beside(played, others, self.totals)
+
+    def _column(self, constraint: Constraint, played: Episodes) -> Floats:
+        return played.totals[:, self.totals.index(constraint.total)]
+
+    def _losses(self, constraint: Constraint, played: Episodes) -> Floats:
+        return constraint.losses(self._column(constraint, played))
+
+
+def _outlook(
+    c: Constraint,
+    own: Floats,
+    pool: Floats,
+    history: History,
+    episodes: int,
+    spread: float,
+    safer: float,
+) -> Outlook:
+    risk, upper, noise, passing = forecast(c, pool, history, episodes)
+    if c.counts_episodes and c.allowed:  # a sample with no breach does not show that there is none
+        noise = Z * math.sqrt(max(risk, 1 / len(pool)) / episodes)
+    luck = noise * math.sqrt(1 + episodes / len(pool))
+    scale = (3 * c.allowed or 1.0) if c.counts_episodes else spread
+    # Only noise lets nearby dials stand for each other.
+    over = upper - passing - float(np.clip(safer * scale, -luck, luck))
+    unlike = c.risk(own) - noise * math.sqrt(episodes / len(own)) > passing
+    passes, error = (
+        over + LEAST_MARGIN * luck <= 0 and not unlike,
+        (over + AIMED_MARGIN * luck) / scale,
+    )
+    if means_never(c, history):
+        error = 1.0 if risk > c.allowed else max(error, -0.5)
+    elif passes and risk == c.allowed:
+        error = -NUDGE
+    # The spread stands in for the noise, which a small sample of a tail can miss altogether.
+    doubt = Z * scale / math.sqrt(len(pool) * c.tail_share)
+    return Outlook(error, passes, (risk + doubt - c.allowed) / (abs(c.allowed) or scale))
+
+
+def _wanted_budget(
+    c: Constraint, losses: Floats, budget: float, excess: float, dearest: bool
+) -> float:
+    """Slack raises it. An excess takes it under the value at risk, as a policy that
+    stops at its budget will follow. If no price helps, the value at risk gives the least risk."""
+    if c.counts_episodes or not has_budget(c):
+        return budget
+    at_risk = float(np.quantile(losses, 1 - share_over(c)))
+    if excess <= 0:
+        return budget - excess
+    return at_risk - 0.1 * excess if dearest and at_risk > budget else min(budget, at_risk - excess / 2)
+
+
+def _joined(plays: Sequence[Episodes]) -> Episodes:
+    totals, lowest, highest = ([getattr(p, name) for p in plays] for name in Episodes._fields[:3])
+    return Episodes(np.concatenate(totals), np.min(lowest, axis=0), np.max(highest, axis=0))

@@ -1,0 +1,102 @@
+"""What an episode is charged for passing its budget η by x = loss − η.
+
+| Measure | ψ(x) |
+|---|---|
+| mean | x |
+| worst share, max | x⁺ (Rockafellar and Uryasev, 2000) |
+| best share | min(x, 0) |
+| prob, quantile | a jump at 0, and a small hinge for when every episode is past it |
+| Wang, CPW | two slopes: the measure's mean weights below and above the worst fifth |
+
+The price takes up any factor, so one critic serves every tail level of a measure.
+"""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tailbound.learn.constraints.penalty import is_earned
+from tailbound.policy.priced import Priced
+from tailbound.risk.constraint import Constraint, is_hard
+from tailbound.risk.measures import BestCVaR, Chance, Cpw, CVaR, Mean, Wang, Worst
+
+JUMP = 2.0
+"""In the critic's units."""
+BEND = 2.0
+"""Past the budget, a hinge steepens by up to this. Were it straight, an episode that is over would
+gamble for free, and grow a tail so long that no verdict could bound it."""
+
+
+def share_over(constraint: Constraint) -> float:
+    """The share of episodes that pass the budget, where that is at its best."""
+    match constraint.measure:
+        case CVaR(share):
+            return share
+        case BestCVaR(share):
+            return 1 - share
+        case Worst():
+            return 0.1
+        case _:
+            return 0.2
+
+
+def steered_as(constraint: Constraint) -> Constraint:
+    """The worst episode is too noisy to steer by. Under a limit of 0, their share is counted."""
+    if not is_hard(constraint):
+        return constraint
+    if constraint.threshold:
+        return replace(constraint, measure=CVaR(share_over(constraint)))
+    return replace(constraint, measure=Chance(0.0))
+
+
+def slopes(constraint: Constraint) -> tuple[float, float]:
+    """ψ's slope before the budget, and after it."""
+    match measure := constraint.measure:
+        case Mean():
+            return 1, 1
+        case BestCVaR() | CVaR() | Wang() | Cpw():
+            share = min(max(share_over(constraint), 1e-6), 1 - 1e-6)
+            above = float(measure.distort(np.array(share)))
+            weights = (1 - above) / (1 - share), above / share
+            return weights[0] / max(weights), weights[1] / max(weights)
+        case Worst():
+            return 0, 1
+        case _:
+            return 0, 0.25
+
+
+def has_shape_of(new: Constraint, old: Constraint) -> bool:
+    """Whether a critic that has learnt the charges of one has learnt those of the other."""
+    kinds = {type(new.measure), type(old.measure)}
+    alike = len(kinds) == 1 or kinds == {CVaR, Worst}
+    return alike and (new.total, new.sign) == (old.total, old.sign)
+
+
+def is_charged_at_the_end(constraint: Constraint) -> bool:
+    """Its loss on the way says nothing yet, so ψ is charged once, and is not discounted."""
+    return is_earned(constraint) or constraint.total.kind == "last"
+
+
+def follows_steps(constraint: Constraint) -> bool:
+    """Whether the cost to come is about as large as a discounted sum of the loss's steps."""
+    return constraint.total.kind == "sum" and not is_charged_at_the_end(constraint)
+
+
+def psi(
+    memory: Priced, excess: Float[Array, "*batch constraints"], units: Array, floor: float
+) -> Float[Array, "*batch constraints"]:
+    """floor·x + (1 − floor)·ψ(x), in the critic's units.
+
+    A discounted critic does not see the end of a long episode, so the plain cost stands in for the
+    chance that the budget runs out later.
+    """
+    constraints, x = memory.constraints, excess / units
+    below, above = np.array([*map(slopes, constraints)], np.float32).reshape(-1, 2).T
+    jumps = JUMP * np.array([c.counts_episodes for c in constraints], np.float32)
+    floors = floor * np.array([*map(follows_steps, constraints)], np.float32)
+    shaped = jnp.where(x > 0, above, below) * x + jumps * memory.is_over(excess)
+    bends = BEND * (above > below) * (jumps == 0) * np.maximum(1 - 2 * floors, 0)
+    shaped += bends * jnp.maximum(x, 0) ** 2 / (jnp.abs(x) + 2)
+    return x * floors + shaped * (1 - floors)

@@ -1,0 +1,121 @@
+"""Soft actor-critic (Haarnoja et al., 2018) on relabelled batches.
+
+The actor ascends (Q_reward − Σ λ·Q_cost)/√(1 + Σ λ²) + α·entropy. Unlike the paper, we have one
+critic, and its targets hold no entropy, so that values stay the task's own.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tailbound.learn.optimiser import Metrics, Optimiser, OptimiserState
+from tailbound.learn.priced.critic import Critic
+from tailbound.learn.priced.relabel import Batch
+from tailbound.policy.distributions import Categorical, Squashed
+from tailbound.policy.network import Network
+
+CRITIC_STEPS = 2
+"""The critic takes this many steps for each of the actor's."""
+AVERAGING = 0.04
+"""How far the target moves towards the critic after those."""
+GAP = 0.7
+"""Each discrete action's target gains this share of its advantage (Baird, 1999; Bellemare et al.,
+2016). The policy's value is unchanged, and the gaps between actions stand out of the noise."""
+
+Values = Float[Array, "batch streams"]
+
+
+class PricedLearner(NamedTuple):
+    actor: Network
+    critic: Network
+    target: Network
+    actor_optimiser: OptimiserState
+    critic_optimiser: OptimiserState
+    log_alpha: Array
+
+    @classmethod
+    def init(cls, actor: Network, critic: Network) -> "PricedLearner":
+        for_actor, for_critic = map(Optimiser().init, (actor, critic))
+        return cls(actor, critic, critic, for_actor, for_critic, jnp.log(0.02))
+
+
+class PricedSac(NamedTuple):
+    critic: Critic
+    optimiser: Optimiser
+    rate: Array
+    progress: Array
+
+    def step(
+        self, learner: PricedLearner, batches: Batch, key: PRNGKeyArray
+    ) -> tuple[PricedLearner, Metrics]:
+        """`batches` holds `CRITIC_STEPS` of them, end to end."""
+        count, size = len(batches.known) // CRITIC_STEPS, self.critic.distribution.size
+        noise = jax.random.normal(key, (len(batches.known) + count, size))
+        targets = self._targets(learner, batches, noise[count:])
+        rows = batches.inputs, batches.samples, targets, batches.known
+        rows = jax.tree.map(lambda x: x.reshape(CRITIC_STEPS, count, *x.shape[1:]), rows)
+        fitted = learner.critic, learner.critic_optimiser
+        (critic, for_critic), errors = jax.lax.scan(self._fit, fitted, rows)
+
+        def loss(actor: Network) -> tuple[Array, Array]:
+            values, entropy = self._worth(critic, actor, batches.inputs[:count], noise[:count])
+            worth = jnp.sum(values * batches.weights[:count], -1)
+            return -jnp.mean(worth + jnp.exp(learner.log_alpha) * entropy), entropy.mean()
+
+        gradient, entropy = jax.grad(loss, has_aux=True)(learner.actor)
+        moving = learner.actor, learner.actor_optimiser
+        actor, for_actor = self.optimiser.step(gradient, *moving, self.rate)
+        target = jax.tree.map(
+            lambda old, new: old + AVERAGING * (new - old), learner.target, critic
+        )
+        log_alpha = learner.log_alpha + 0.01 * jnp.clip(self._wanted_entropy() - entropy, -1, 1)
+        learner = PricedLearner(
+            actor, critic, target, for_actor, for_critic, log_alpha.clip(-14, 2)
+        )
+        return learner, {"value_loss": errors.mean(), "entropy": entropy}
+
+    def _targets(self, learner: PricedLearner, batches: Batch, noise: Array) -> Values:
+        later, _ = self._worth(learner.target, learner.actor, batches.following, noise)
+        targets, distribution = batches.gains + batches.discounts * later, self.critic.distribution
+        if isinstance(distribution, Squashed):
+            return targets
+        options = self.critic.options(learner.target, batches.inputs, batches.samples)
+        chances = _chances(distribution, learner.actor(batches.inputs))
+        taken = batches.samples.reshape(chances.shape)
+        return targets + GAP * jnp.sum((taken - chances) * options, (1, 2))
+
+    def _fit(self, fitted: tuple[Network, OptimiserState], rows: Any) -> tuple[Any, Array]:
+        gradient, error = self.critic.gradient(fitted[0], *rows)
+        return self.optimiser.step(gradient, *fitted, self.rate), error
+
+    def _worth(
+        self, critic: Network, actor: Network, inputs: Array, noise: Array
+    ) -> tuple[Values, Array]:
+        """The value of each stream under the actor, and the actor's entropy."""
+        distribution, outputs = self.critic.distribution, actor.for_loss(inputs)
+        if isinstance(distribution, Squashed):
+            samples, log_density = distribution.draw(outputs, noise)
+            return self.critic.values(critic, inputs, samples), -log_density
+        samples = distribution.sample(outputs, noise, jnp.ones(()))
+        chances = _chances(distribution, outputs)
+        by_entry = jnp.sum(chances * self.critic.options(critic, inputs, samples), axis=2)
+        # Each entry gives an estimate of the one value, and its own part of the gradient.
+        surplus = jax.lax.stop_gradient(by_entry.sum(1) - by_entry.mean(1))
+        logs = distribution.log_softmax(outputs)
+        return by_entry.sum(1) - surplus, -jnp.sum(chances.reshape(logs.shape) * logs, axis=-1)
+
+    def _wanted_entropy(self) -> Array:
+        """It falls in training, so that the last episodes tell of the greedy policy."""
+        distribution = self.critic.distribution
+        if isinstance(distribution, Squashed):
+            return distribution.size * jnp.interp(self.progress, np.r_[0.5, 0.9], np.r_[-1, -2.5])
+        most = np.log(distribution.valid.sum(axis=1)).sum()
+        return most * jnp.interp(self.progress, np.r_[0, 0.4, 0.8], np.r_[0.7, 0.15, 0.02])
+
+
+def _chances(distribution: Categorical, outputs: Array) -> Float[Array, "batch entries choices 1"]:
+    valid = distribution.valid[..., None]
+    return jnp.exp(distribution.log_softmax(outputs)).reshape(-1, *valid.shape) * valid

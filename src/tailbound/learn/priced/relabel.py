@@ -1,0 +1,117 @@
+"""Batches from the replay, each decision under a price and a budget drawn afresh.
+
+Neither affects the simulator, so every step teaches every limit, as in hindsight replay
+(Andrychowicz et al., 2017).
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from tailbound.learn.priced.charges import is_charged_at_the_end, psi
+from tailbound.learn.priced.replay import Replay, usable
+from tailbound.learn.priced.scales import Scales
+from tailbound.learn.problem import Problem
+from tailbound.policy.policy import Policy, priced
+from tailbound.policy.priced import Dial, Priced, covered, has_budget
+from tailbound.risk.constraint import Constraint
+from tailbound.risk.measures import Chance
+from tailbound.risk.totals import RunningTotals
+
+BAND = math.log(8)
+"""Prices are drawn within this of the log price that training acts at."""
+
+
+class Batch(NamedTuple):
+    """The target of each stream is `gains + discounts · value(following)`."""
+
+    inputs: Array
+    samples: Array
+    gains: Float[Array, "batch streams"]
+    discounts: Float[Array, "batch streams"]
+    following: Array
+    known: Float[Array, " batch"]
+    """0 for a decision whose outcome was cut off."""
+    weights: Float[Array, "batch streams"]
+    """(1, −λ), scaled to a length of 1."""
+
+
+class Relabeller(NamedTuple):
+    problem: Problem
+    policy: Policy
+    scales: Scales
+    spreads: Float[Array, " constraints"]
+    """The deviation of each loss in the latest episodes."""
+    whole_units: Bool[Array, " constraints"]
+    """Whether those were all whole numbers."""
+    discount: float
+    floor: float
+    lookahead: int
+
+    def batch(self, replay: Replay, count: int, key: PRNGKeyArray) -> Batch:
+        problem, (place_key, dial_key) = self.problem, jax.random.split(key)
+        rows, slots = replay.places(count, self.lookahead + 1, place_key)
+        run = jax.tree.map(lambda x: x[rows, slots], replay.decisions)
+        used = usable(run, problem.repeat)
+        taken, each = used.sum(0), jnp.arange(count)
+
+        columns = np.array([problem.column(c) for c in problem.constraints], int)
+        totals, seen = run.before.totals[..., columns], run.before.seen[..., columns]
+        memory = self._drawn(totals[0], dial_key)
+
+        def inputs(at: Array | int) -> Array:
+            so_far = RunningTotals(run.before.steps[at, each], totals[at, each], seen[at, each])
+            observed = replay.observations[rows[at, each], slots]
+            recalled = memory.recall(so_far, jnp.zeros(0))
+            return self.policy.normaliser(jnp.concatenate([observed, recalled], -1))
+
+        units, whole = self.scales.units(problem), run.whole[:-1, :, None]
+        at_the_end = np.array([*map(is_charged_at_the_end, problem.constraints)], bool)
+        read = jnp.maximum(seen[1:], whole)
+        before = psi(memory, memory.excess(totals[:-1], seen[:-1]), units[1:], self.floor)
+        after = psi(
+            memory, memory.excess(run.after[:-1][..., columns], read), units[1:], self.floor
+        )
+        costs = jnp.where(at_the_end, whole * after, after - before)
+        streams = jnp.concatenate([run.rewards[:-1, :, None] / units[0], costs], -1)
+
+        rates = np.where([False, *at_the_end], 1, self.discount).astype(np.float32)
+        powers = rates ** np.arange(self.lookahead + 1, dtype=np.float32)[:, None]
+        gains = jnp.sum(used[..., None] * powers[:-1, None] * streams, 0)
+        discounts = jnp.asarray(powers)[taken] * ~(used[..., None] & whole).any(0)
+        baselines = self.scales.baseline(problem, run.before.steps, self.discount) / units[0]
+        gains = gains.at[:, 0].add(discounts[:, 0] * baselines[taken, each] - baselines[0])
+        weights = jnp.concatenate([jnp.ones((count, 1)), -jnp.exp(memory.dial.log_prices)], -1)
+        weights /= jnp.linalg.norm(weights, axis=-1, keepdims=True)
+        return Batch(inputs(0), run.samples[0], gains, discounts, inputs(taken), used[0], weights)
+
+    def _drawn(self, totals: Float[Array, "batch constraints"], key: PRNGKeyArray) -> Priced:
+        """Half of the budgets lie near the present one, and half anywhere in the cover."""
+        memory, constraints = priced(self.policy), self.problem.constraints
+        price, place, near, spent = jax.random.uniform(key, (4, *totals.shape), minval=-1)
+        centre, spreads = memory.dial.budgets, jnp.maximum(self.spreads, memory.grains)
+        sums = np.array([c.total.kind == "sum" for c in constraints], bool)
+        ends = np.array([self._cover(c) for c in constraints], np.float32).reshape(-1, 2).T
+        margins = spreads * np.where(sums, 1, 3)
+        low, high = jnp.minimum(ends[0], centre) - margins, jnp.maximum(ends[1], centre) + margins
+        anywhere = low + (place + 1) / 2 * (high - low)
+        budgets = jnp.where(near > 0, centre + place * spreads, anywhere)
+        # Old policies spent far more than today's, so part of what they had spent is given back.
+        signs = np.array([c.sign for c in constraints], np.float32)
+        budgets += sums * jnp.maximum(spent, 0) * signs * totals
+        # In whole units, budgets in between would blur the one at which the last unit is free.
+        halves = np.array([c.counts_episodes and c.allowed > 0 for c in constraints]) / 2
+        budgets = jnp.where(self.whole_units, jnp.round(budgets - halves) + halves, budgets)
+        budgets = jnp.where(np.array([*map(has_budget, constraints)], bool), budgets, centre)
+        return memory.at(Dial(memory.dial.log_prices + BAND * price * jnp.abs(price), budgets))
+
+    def _cover(self, c: Constraint) -> list[float]:
+        """The least and the most budget. Twice a level, such as a temperature, is never met."""
+        asked = None if isinstance(c.measure, Chance) else self.problem.cover
+        if c.total.kind != "sum" and not asked:
+            return [c.threshold] * 2
+        return sorted(c.sign * end for end in covered(c.level, asked))
