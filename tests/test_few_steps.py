@@ -2,8 +2,10 @@
 
 import json
 import re
+from functools import partial
 
 import gymnasium as gym
+import jax
 import numpy as np
 import pytest
 from toys import Dice, Ledge, job_of, same_arrays
@@ -13,6 +15,7 @@ from tailbound.cli.main import run as command
 from tailbound.cli.parsing import parse
 from tailbound.deploy.exported import Exported
 from tailbound.runs import files
+from tailbound.runs.inheritance import bequeathed
 
 REAL_DEFAULT = True
 TINY = {"algo": tb.TailSAC(width=8, critic_width=8, batch=16, updates=40), "quiet": True}
@@ -84,14 +87,13 @@ def test_the_report_draws_the_price_of_safety(trained, tmp_path, monkeypatch):
     assert "Return against the risk" in page and "Action by cost so far" in page
 
 
-def test_init_takes_the_replay_only_on_the_same_task(trained, tmp_path):
-    def held(name, **changes):
-        options = {"steps": 512, "episodes": 30, "init": trained.path, "quiet": True, **changes}
-        tb.train(Gamble, limit(3), out=tmp_path / name, **options)
-        arrays = files.read_tree(tmp_path / name / "checkpoint.safetensors")[0]
-        return arrays["state.replay.written"] * arrays["state.replay.observations"].shape[1]
-
-    assert held("same") > 12_000 and held("shorter", horizon=5) == 512
+def test_init_takes_the_critic_and_on_the_same_task_the_replay(trained):
+    saved = files.read_tree(trained.path / "checkpoint.safetensors")[0]
+    jobs = [job_of(Gamble, limit(3), steps=512, init=trained.path, horizon=h) for h in (None, 5)]
+    fresh = jax.jit(partial(jobs[0].method.init, jobs[0].problem))(jax.random.key(0))
+    same, shorter = (bequeathed(job, fresh) for job in jobs)
+    assert same.replay.written * jobs[0].plan.slots == trained.steps and shorter.replay.written == 0
+    assert np.array_equal(shorter.learner.critic.output, saved["state.learner.critic.output"])
 
 
 def test_every_kind_of_limit_at_once_trains_alike_in_any_number_of_workers(tmp_path):

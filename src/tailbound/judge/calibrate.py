@@ -27,9 +27,11 @@ from tailbound.risk.measures import Floats
 from tailbound.risk.totals import Total
 from tailbound.rollout.segment import Episodes, histories_beside
 
-AIMED_MARGIN, LEAST_MARGIN = 1.0, 0.7
+AIMED_MARGIN, LEAST_MARGIN = 1.3, 0.95
 """Room for the luck of both samples, in one-sided 95% margins of their difference."""
 Z = 1.645
+POOLED = 5
+"""About this many rounds end up near the dial that is chosen."""
 NEAR = 0.5
 """Rounds are pooled if their dials should differ by less than this many deviations of the loss."""
 NUDGE = 0.15
@@ -99,7 +101,7 @@ class Calibration:
             )
             wanted = [_wanted_budget(c, self._losses(c, pool.played), *rest) for c, *rest in each]
             # A price falls more slowly than it rises, as just under a safe one may lie a cliff.
-            log_prices = dial.log_prices + gains * np.where(errors < 0, 0.6, 1) * errors
+            log_prices = dial.log_prices + gains * np.where(errors < 0, 0.6, 0.8) * errors
             log_prices = log_prices.clip(cheapest, dearest)
             dial = Dial(log_prices, dial.budgets + gains / 2 * (wanted - dial.budgets))
         best = max(reversed(rounds), key=lambda own: self._rank(own, self._pool(own, rounds)))
@@ -162,15 +164,17 @@ def _outlook(
     risk, upper, noise, passing = forecast(c, pool, history, episodes)
     if c.counts_episodes and c.allowed:  # a sample with no breach does not show that there is none
         noise = Z * math.sqrt(max(risk, 1 / len(pool)) / episodes)
+    elif noise:  # nor does a light tail in a small sample show that the tail is light
+        noise = max(noise, Z * spread / math.sqrt(episodes * c.tail_share))
     luck = noise * math.sqrt(1 + episodes / len(pool))
     scale = (3 * c.allowed or 1.0) if c.counts_episodes else spread
     # Only noise lets nearby dials stand for each other.
     over = upper - passing - float(np.clip(safer * scale, -luck, luck))
     unlike = c.risk(own) - noise * math.sqrt(episodes / len(own)) > passing
-    passes, error = (
-        over + LEAST_MARGIN * luck <= 0 and not unlike,
-        (over + AIMED_MARGIN * luck) / scale,
-    )
+    passes = over + LEAST_MARGIN * luck <= 0 and not unlike
+    # It aims for the margin that it will need in the end, when more rounds have been pooled.
+    final_luck = noise * math.sqrt(1 + episodes / max(len(pool), POOLED * len(own)))
+    error = (over + AIMED_MARGIN * final_luck) / scale
     if means_never(c, history):
         error = 1.0 if risk > c.allowed else max(error, -0.5)
     elif passes and risk == c.allowed:
@@ -190,7 +194,9 @@ def _wanted_budget(
     at_risk = float(np.quantile(losses, 1 - share_over(c)))
     if excess <= 0:
         return budget - excess
-    return at_risk - 0.1 * excess if dearest and at_risk > budget else min(budget, at_risk - excess / 2)
+    if dearest and at_risk > budget:
+        return at_risk - 0.1 * excess
+    return float(np.clip(at_risk - excess / 4, budget - excess, budget))
 
 
 def _joined(plays: Sequence[Episodes]) -> Episodes:

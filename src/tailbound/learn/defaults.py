@@ -141,7 +141,7 @@ def tail_sac_schedule(problem: Problem) -> Schedule:
     """Few slots end their episodes soon after they begin, so the dial is steered by fresh ones."""
     slots = _power_of_two(problem.all_decisions / problem.decisions / 60, 4, 16)
     size = _power_of_two(problem.all_decisions / 1000, 64, 1024)
-    steps = min(max(2_000 * problem.horizon, 100_000), 1_000_000)
+    steps = min(max(2_000 * problem.horizon, 200_000), 1_000_000)  # a tail needs many episodes
     iterations = max(1, problem.all_decisions // size // 100)
     return Schedule(steps, slots, None, iterations, batch_size=size, dialled=True)
 

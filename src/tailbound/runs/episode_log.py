@@ -58,9 +58,12 @@ class EpisodeLog(NamedTuple):
     def latest(self, episodes: int) -> NDArray[np.float64]:
         return self.buffer[max(0, len(self.buffer) - min(episodes, int(self.seen))) :]
 
-    def stages(self) -> list[Episodes]:
-        """The latest episodes in parts, each of which was played by about one policy."""
-        parts = np.array_split(self.latest(len(self.buffer)), STAGES)
+    def stages(self, share: float = 1.0) -> list[Episodes]:
+        """The latest episodes in parts, each of which was played by about one policy.
+
+        They are at most that `share` of all so far.
+        """
+        parts = np.array_split(self.latest(min(len(self.buffer), int(share * self.seen))), STAGES)
         return [Episodes(part, self.lowest, self.highest) for part in parts]
 
     def histories(self, env_info: EnvInfo, own: NDArray[np.float64]) -> dict[Total, History]:

@@ -24,6 +24,9 @@ from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.job import Job
 from tailbound.text import Say
 
+LATE_SHARE = 0.15
+"""A run of few steps has all its episodes in its log, and only these tell of its last policy."""
+
 
 def pick(
     job: Job, snapshots: Sequence[Policy], episode_log: EpisodeLog, backend: Backend, say: Say
@@ -58,7 +61,12 @@ def calibrated(
         )
         return backend.play(dialled, plan.validation_episodes, seeds)
 
-    known = job.problem.constraints, job.env_info.totals, plan.episodes, episode_log.stages()
+    known = (
+        job.problem.constraints,
+        job.env_info.totals,
+        plan.episodes,
+        episode_log.stages(LATE_SHARE),
+    )
     return Calibration(*known).choose(policy.cooled(0), start, play, plan.candidates)
 
 
