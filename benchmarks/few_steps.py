@@ -1,6 +1,6 @@
 """Tasks tried as a new user would, with no setting but the steps.
 
-    python benchmarks/few_steps.py [TASK ...] [--seeds 0 1 2] [--retarget]
+    python benchmarks/few_steps.py [TASK ...] [--seeds 200 201 202] [--retarget]
 
 By default it runs the field suite, and judges each task's rule beside the run. `--retarget` also
 sets each run for half and for twice its limit.
@@ -90,7 +90,7 @@ def report(name: str, seed: int, retarget: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=field.TUNING + field.HELD_OUT)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[200, 201, 202])
     parser.add_argument("--retarget", action="store_true")
     arguments = parser.parse_args()
     for task in arguments.tasks:

@@ -188,14 +188,14 @@ def factory(case: Case, seed: int) -> Callable[[], gym.Env]:
 def any_policy() -> tb.Policy:
     """The cost does not depend on the action, but only a policy of ours is played in batches."""
     case = Case.drawn(0, ("seeded",))
-    return tb.train(factory(case, 0), steps=512, quiet=True).policy
+    return tb.train(factory(case, 0), algo="tail-ppo", steps=512, quiet=True).policy
 
 
 def status(case: Case, factor: float, seed: int, train: bool = False) -> str:
     env, limit = factory(case, seed), case.limit(factor)
     options = {"episodes": EPISODES, "seed": seed, "quiet": True}
     if train:
-        return tb.train(env, limit, steps=2048, **options).verdict.status
+        return tb.train(env, limit, algo="tail-ppo", steps=2048, **options).verdict.status
     return tb.evaluate(any_policy(), env, limit, horizon=case.length, **options).status
 
 

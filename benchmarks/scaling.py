@@ -65,7 +65,8 @@ def measure(name: str, scratch: Path) -> None:
         index = next(folders)
         flags = ["--steps", str(steps), "--horizon", "20", "--episodes", "1000", "--workers", "1"]
         return timed(
-            ["train", env, *LIMIT, *flags, "--out", f"{scratch}/{index}"], scratch / f"c{index}"
+            ["train", env, "--algo", "tail-ppo", *LIMIT, *flags, "--out", f"{scratch}/{index}"],
+            scratch / f"c{index}",
         )
 
     def judge(episodes: int, horizon: int) -> Done:

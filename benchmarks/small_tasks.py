@@ -73,7 +73,8 @@ TABLES = {
 
 def train(row: Row, seed: int, scratch: Path) -> dict[str, Any]:
     flags = ["--constraint", row.constraint, "--seed", str(seed), "--out", f"{scratch}/{seed}"]
-    done = timed(["train", row.env, *row.flags, *flags, "--quiet"], scratch / "cache")
+    method = () if "--algo" in row.flags else ("--algo", "tail-ppo")
+    done = timed(["train", row.env, *method, *row.flags, *flags, "--quiet"], scratch / "cache")
     return done.result | {"seconds": done.seconds}
 
 

@@ -72,7 +72,9 @@ def main() -> None:
             continue
         with tempfile.TemporaryDirectory() as scratch:
             flags = ["--seed", str(options.seed), "--out", f"{scratch}/run"]
-            done = timed(["train", *TRAINED[name], *flags], Path(scratch, "cache"))
+            done = timed(
+                ["train", *TRAINED[name], "--algo", "tail-ppo", *flags], Path(scratch, "cache")
+            )
         took = f"{done.seconds:.0f} | {done.cores:.1f}"
         print(f"| {name} | {cells(done.result)} | {took} |", flush=True)
 

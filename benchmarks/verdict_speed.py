@@ -69,7 +69,7 @@ def seconds_of(case: str, run: Path) -> float:
     env, options = CASES[case]
     limit = "cvar(return, 0.9) >= 0" if isinstance(env, str) else "cvar(cost, 0.9) <= 900"
     if not run.exists():
-        tb.train(env, steps=512, episodes=1, out=run, quiet=True)
+        tb.train(env, algo="tail-ppo", steps=512, episodes=1, out=run, quiet=True)
     policy = tb.load(run).policy
     agent = (lambda _: 0) if "function" in case else policy
     began = time.perf_counter()

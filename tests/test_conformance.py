@@ -64,7 +64,9 @@ def test_a_method_is_judged_saved_exported_and_continued(variant, tmp_path, monk
     def copy_midway(row):
         rows.append(row)
         if len(rows) == 3:
-            shutil.copytree(tmp_path / "whole", tmp_path / "cut")
+            shutil.copytree(
+                tmp_path / "whole", tmp_path / "cut", ignore=shutil.ignore_patterns("*.partial")
+            )
 
     whole = tb.train(Ledge, limit, out=tmp_path / "whole", callback=copy_midway, **options)
     assert np.isfinite(list(rows[-1].values())).all()

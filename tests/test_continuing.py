@@ -41,7 +41,7 @@ def callback(row):
     if next(rounds) == {rounds}:
         print(*(child.pid for child in psutil.Process().children()), flush=True)
         os.kill(os.getpid(), signal.{signal_name})
-tb.train({call}, callback=callback, **toys.QUICK)
+tb.train({call}, algo="tail-ppo", callback=callback, **toys.QUICK)
 """
     return subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
 

@@ -33,7 +33,7 @@ def test_the_function_and_the_command_have_the_arguments_of_the_spec():
     function = {name: p.default for name, p in inspect.signature(tb.train).parameters.items()}
     assert function == DEFAULTS | {"env": inspect.Parameter.empty}
     flags = {field.name: field.default for field in fields(TrainCommand)}
-    own = {name: flags[name] for name in ("env", "json", "settings")}
+    own = {name: flags[name] for name in ("env", "json")}
     assert flags == DEFAULTS | own | {"constraint": ()}
 
 

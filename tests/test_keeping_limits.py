@@ -44,7 +44,7 @@ BEST_HEAT = 5.8613
 BOTH = ["mean(sum(fuel)) <= 4", "cvar(peak(heat), 0.9) <= 3"]
 
 
-@pytest.mark.parametrize("num_envs", [8, 512])
+@pytest.mark.parametrize("num_envs", [8, pytest.param(512, marks=pytest.mark.slow)])
 def test_two_signals_are_each_held_with_few_or_many_environments(num_envs):
     found = verdict(BOTH, num_envs=num_envs)
     assert [check.status for check in found.checks] == ["met", "met"]

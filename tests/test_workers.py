@@ -138,7 +138,8 @@ class Dice(toys.Dice):
     def render(self):
         raise AssertionError("rendered")
 
-run = tb.train(Dice, "cvar(cost, 0.9) <= 5", workers=2, repeat=3, steps=4096, episodes=200)
+options = {"algo": "tail-ppo", "workers": 2, "repeat": 3, "steps": 4096, "episodes": 200}
+run = tb.train(Dice, "cvar(cost, 0.9) <= 5", **options)
 try:
     tb.export(run, "policy.onnx")
 except tb.InputError as error:

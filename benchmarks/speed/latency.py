@@ -38,7 +38,7 @@ def measure(repeats: int) -> dict[str, list[float]]:
 def _acting() -> list[float]:
     import tailbound as tb
 
-    policy = tb.train("point-goal", steps=100_000, episodes=30, quiet=True).policy
+    policy = tb.train("point-goal", algo="tail-ppo", steps=100_000, episodes=30, quiet=True).policy
     episode, observation = policy.episode(0), policy.observations.space.sample()
     episode.act(observation)
     times = timeit.repeat(lambda: episode.act(observation, {"cost": 0.0}), number=ACTIONS, repeat=9)

@@ -20,7 +20,7 @@ class TailPPO(OnPolicy):
     """
 
     name: ClassVar[str] = "tail-ppo"
-    summary: ClassVar[str] = "the default: knows what it has spent, and trains for any constraints"
+    summary: ClassVar[str] = "the default for many cheap steps: knows what it has spent"
     two_lanes: ClassVar[bool] = True
 
     floor: float | None = None

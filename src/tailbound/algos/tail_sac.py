@@ -47,7 +47,7 @@ class TailSAC(Method):
     """`docs/tail-sac.md` has the method. A setting left at None is worked out from the problem."""
 
     name: ClassVar[str] = "tail-sac"
-    summary: ClassVar[str] = "ours, off-policy: for few steps, and for many limits from one run"
+    summary: ClassVar[str] = "the default for few steps: off-policy, and one run serves many limits"
     learns_while_collecting: ClassVar[bool] = True
 
     updates: int | None = None

@@ -38,7 +38,7 @@ NUDGE = 0.15
 """A tail that rests on the limit has no slack to show, so a slightly bolder dial is tried."""
 
 
-class Round(NamedTuple):
+class Attempt(NamedTuple):
     policy: Policy
     dial: Dial
     played: Episodes
@@ -81,13 +81,13 @@ class Calibration:
 
         `play(policy, index)` gives the episodes of one of `count` rounds.
         """
-        memory, rounds = priced(policy), list[Round]()
+        memory, rounds = priced(policy), list[Attempt]()
         trained = np.asarray(memory.dial.log_prices)
         cheapest, dearest = trained - BAND, np.minimum(trained + BAND, DEAREST)
         dial, gains, signs = start, np.ones(len(trained)), np.zeros(len(trained))
         for index in range(count):
             dialled = replace(policy, memory=memory.at(Dial(*map(jnp.float32, dial))))
-            rounds.append(own := Round(dialled, dial, play(dialled, index)))
+            rounds.append(own := Attempt(dialled, dial, play(dialled, index)))
             pool = self._pool(own, rounds)
             errors = np.array([outlook.error for outlook in self._outlooks(own, pool)]).clip(-1, 1)
             # Kesten's (1958) rule: the gain falls each time the dial has overshot.
@@ -108,13 +108,13 @@ class Calibration:
         within = all(c.risk(self._column(c, best.played)) <= c.allowed for c in self.constraints)
         return Choice(best.policy, best.played, self._histories(best.played, rounds), within)
 
-    def _rank(self, own: Round, pool: Pool) -> tuple[bool, float]:
+    def _rank(self, own: Attempt, pool: Pool) -> tuple[bool, float]:
         outlooks = self._outlooks(own, pool)
         if all(outlook.passes for outlook in outlooks):
             return True, float(pool.played.totals[:, 0].mean())
         return False, -max(outlook.excess for outlook in outlooks)
 
-    def _pool(self, own: Round, rounds: Sequence[Round]) -> Pool:
+    def _pool(self, own: Attempt, rounds: Sequence[Attempt]) -> Pool:
         spreads = np.array([self._losses(c, own.played).std() for c in self.constraints])
         spreads = np.maximum(spreads, np.asarray(priced(own.policy).grains) / 2)
         offsets = np.array([own.dial]) - np.array([each.dial for each in rounds])
@@ -128,7 +128,7 @@ class Calibration:
         played = _joined([each.played for each in compress(rounds, near)])
         return Pool(played, spreads, safer[near].mean(0), self._histories(played, rounds))
 
-    def _outlooks(self, own: Round, pool: Pool) -> list[Outlook]:
+    def _outlooks(self, own: Attempt, pool: Pool) -> list[Outlook]:
         return [
             _outlook(
                 c,
@@ -141,7 +141,7 @@ class Calibration:
             for c, *rest in zip(self.constraints, pool.spreads, pool.safer, strict=True)
         ]
 
-    def _histories(self, played: Episodes, rounds: Sequence[Round]) -> dict[Total, History]:
+    def _histories(self, played: Episodes, rounds: Sequence[Attempt]) -> dict[Total, History]:
         others = [*self.training, *(each.played for each in rounds)]
         return histories_beside(played, others, self.totals)
 

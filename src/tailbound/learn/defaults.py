@@ -97,8 +97,9 @@ def weight_decay(problem: Problem, steps_per_batch: int, learning_rate: float) -
     return min(Optimiser.weight_decay, 0.8 / (steps * learning_rate / 2))
 
 
-def steps_are_few(env_info: EnvInfo, steps: int | None) -> bool:
-    """Whether tail-sac is the default, and not tail-ppo. `steps` are those that were asked for.
+def steps_are_few(env_info: EnvInfo, steps: int | None, tuned: bool) -> bool:
+    """Whether tail-sac is the default, and not tail-ppo. `steps` are those that were asked for,
+    and a task that is `tuned` has a preset for tail-ppo.
 
     tail-sac learns far more from a step, and tail-ppo far more from a second. tail-sac's critic has
     an output for each discrete action, and its replay must hold enough observations.
@@ -106,7 +107,7 @@ def steps_are_few(env_info: EnvInfo, steps: int | None) -> bool:
     if distribution_for(env_info.actions).size > 64 or env_info.observations.size > 2048:
         return False
     if steps is None:
-        return not (env_info.cheap_steps or env_info.preset.steps)
+        return not (env_info.cheap_steps or tuned)
     return steps <= (
         min(2_000 * env_info.horizon, 2_000_000) if env_info.cheap_steps else 3_000_000
     )

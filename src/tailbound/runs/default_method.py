@@ -20,5 +20,6 @@ def default_method(spec: RunSpec, envs: Envs) -> Method:
     elif envs.parent:
         off_policy = isinstance(envs.parent.memory, Priced)
     else:
-        off_policy = defaults.steps_are_few(envs.training, spec.steps or spec.total_steps)
+        steps, tuned = spec.steps or spec.total_steps, bool(envs.training.preset.steps)
+        off_policy = defaults.steps_are_few(envs.training, steps, tuned)
     return TailSAC() if off_policy else TailPPO()

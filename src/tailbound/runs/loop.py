@@ -134,7 +134,7 @@ def _train(
             if callback and _says_stop(users_precision()(callback)(dict(row))):
                 break
             if (now := time.monotonic()) > due:
-                folder.checkpoint(training, wait=False)
+                folder.checkpoint(training, wait=not job.method.learns_while_collecting)
                 due = now + max(SECONDS_BETWEEN_CHECKPOINTS, 20 * (time.monotonic() - now))
         folder.checkpoint(training)
     except BaseException:

@@ -113,6 +113,7 @@ def method_for(algo: Any) -> Method:
     """Each setting becomes a flag and a key of a sweep, and is saved as JSON."""
     method = algos.resolve(algo)
     taken = {*DEFAULTS, *OTHER_KEYS.split(), "name", "code_digest", "rollout_schedule"}
+    taken |= {"learns_while_collecting"}
     for name, value in algos.flat_settings(method):
         if name in taken:
             raise InputError(

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.learn.optimiser import Metrics, Optimiser, OptimiserState
 from tailbound.learn.priced.critic import Critic
-from tailbound.learn.priced.relabel import Batch
+from tailbound.learn.priced.relabel import RelabelledBatch
 from tailbound.policy.distributions import Categorical, Squashed
 from tailbound.policy.network import Network
 
@@ -49,7 +49,7 @@ class PricedSac(NamedTuple):
     progress: Array
 
     def step(
-        self, learner: PricedLearner, batches: Batch, key: PRNGKeyArray
+        self, learner: PricedLearner, batches: RelabelledBatch, key: PRNGKeyArray
     ) -> tuple[PricedLearner, Metrics]:
         """`batches` holds `CRITIC_STEPS` of them, end to end."""
         count, size = len(batches.known) // CRITIC_STEPS, self.critic.distribution.size
@@ -77,7 +77,7 @@ class PricedSac(NamedTuple):
         )
         return learner, {"value_loss": errors.mean(), "entropy": entropy}
 
-    def _targets(self, learner: PricedLearner, batches: Batch, noise: Array) -> Values:
+    def _targets(self, learner: PricedLearner, batches: RelabelledBatch, noise: Array) -> Values:
         later, _ = self._worth(learner.target, learner.actor, batches.following, noise)
         targets, distribution = batches.gains + batches.discounts * later, self.critic.distribution
         if isinstance(distribution, Squashed):

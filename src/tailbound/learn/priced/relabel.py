@@ -26,7 +26,7 @@ BAND = math.log(8)
 """Prices are drawn within this of the log price that training acts at."""
 
 
-class Batch(NamedTuple):
+class RelabelledBatch(NamedTuple):
     """The target of each stream is `gains + discounts · value(following)`."""
 
     inputs: Array
@@ -52,7 +52,7 @@ class Relabeller(NamedTuple):
     floor: float
     lookahead: int
 
-    def batch(self, replay: Replay, count: int, key: PRNGKeyArray) -> Batch:
+    def batch(self, replay: Replay, count: int, key: PRNGKeyArray) -> RelabelledBatch:
         problem, (place_key, dial_key) = self.problem, jax.random.split(key)
         rows, slots = replay.places(count, self.lookahead + 1, place_key)
         run = jax.tree.map(lambda x: x[rows, slots], replay.decisions)
@@ -87,7 +87,9 @@ class Relabeller(NamedTuple):
         gains = gains.at[:, 0].add(discounts[:, 0] * baselines[taken, each] - baselines[0])
         weights = jnp.concatenate([jnp.ones((count, 1)), -jnp.exp(memory.dial.log_prices)], -1)
         weights /= jnp.linalg.norm(weights, axis=-1, keepdims=True)
-        return Batch(inputs(0), run.samples[0], gains, discounts, inputs(taken), used[0], weights)
+        return RelabelledBatch(
+            inputs(0), run.samples[0], gains, discounts, inputs(taken), used[0], weights
+        )
 
     def _drawn(self, totals: Float[Array, "batch constraints"], key: PRNGKeyArray) -> Priced:
         """Half of the budgets lie near the present one, and half anywhere in the cover."""
