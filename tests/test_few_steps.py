@@ -122,10 +122,10 @@ class Counted(Dice):
 @pytest.mark.parametrize(("generator", "algo"), [("seeded", TINY["algo"]), ("entropy", "tail-ppo")])
 def test_a_total_caps_every_step_and_is_said_first(generator, algo, capsys):
     Counted.calls, options = 0, {"env_kwargs": {"generator": generator}, "algo": algo}
-    run = tb.train(Counted, limit(9), total_steps=12_000, workers=1, **options)
+    run = tb.train(Counted, limit(9), total_steps=12_000, **options)
     said = re.search(r"([\d,]+) simulator steps in all", capsys.readouterr().err)[1]
     assert int(said.replace(",", "")) == run.to_json()["simulator_steps"]
-    assert 10_000 < Counted.calls <= run.simulator_steps <= 12_000
+    assert 7_000 < Counted.calls <= run.simulator_steps <= 12_000
     assert run.verdict.status == "met"
 
 
@@ -134,6 +134,7 @@ def test_a_total_too_small_for_a_verdict_says_what_would_do():
         job_of(Gamble, "cvar(cost, 0.99) <= 4", total_steps=5000)
     enough = int(re.search(r"That takes ([\d,]+\d)", str(refusal.value))[1].replace(",", ""))
     job = job_of(Gamble, "cvar(cost, 0.99) <= 4", total_steps=enough)
+    assert job.plan == job_of(Gamble, "cvar(cost, 0.99) <= 4", total_steps=enough, workers=2).plan
     assert job.plan.episodes == 1000 and sum(job.step_count) <= enough
 
 

@@ -140,7 +140,9 @@ def tail_sac_floor(problem: Problem, discount: float) -> float:
 
 def tail_sac_schedule(problem: Problem) -> Schedule:
     """Few slots end their episodes soon after they begin, so the dial is steered by fresh ones."""
-    slots = _power_of_two(problem.all_decisions / problem.decisions / 60, 4, 16)
+    slots = _power_of_two(
+        problem.all_decisions / problem.decisions / 60, 4, most_slots(dialled=True)
+    )
     size = _power_of_two(problem.all_decisions / 1000, 64, 1024)
     steps = min(max(2_000 * problem.horizon, 200_000), 1_000_000)  # a tail needs many episodes
     iterations = max(1, problem.all_decisions // size // 100)
@@ -192,6 +194,11 @@ def batch(env_info: EnvInfo, steps: int, repeat: int, hard: bool) -> tuple[int, 
     while size * env_info.observations.size > 2**26:  # which is 256 MB of observations
         slots, size = max(slots // 2, 1), size // 2
     return slots, size
+
+
+def most_slots(dialled: bool) -> int:
+    """The most that `tail_sac_schedule` or `batch` gives an environment that Python steps."""
+    return 16 if dialled else 64
 
 
 def iterations_in_a_round(env_info: EnvInfo, iterations: int, steps_in_each: int) -> int:

@@ -42,7 +42,7 @@ class Job:
     @property
     def step_count(self) -> StepCount:
         plan = self.plan
-        return StepCount.of(self.spec, self.envs, plan.steps, plan.repeat, plan.judging)
+        return StepCount.of(self.envs, plan.slots, plan.steps, plan.repeat, plan.judging)
 
     @property
     def seeds(self) -> Seeds:

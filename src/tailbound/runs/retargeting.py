@@ -108,12 +108,8 @@ def _job(run: Run, asked: RunSpec, constraints: Sequence[Constraint]) -> Job:
         training, held_out = inspected(origin.task, asked.env, asked.env_kwargs), None
         if origin.held_out or asked.eval_env is not None or asked.eval_env_kwargs is not None:
             task = origin.held_out or origin.task
-            env = (
-                asked.env
-                if asked.eval_env is None and task.env == origin.task.env
-                else asked.eval_env
-            )
-            held_out = inspected(task, env, asked.eval_env_kwargs)
+            same = asked.eval_env is None and task.env == origin.task.env
+            held_out = inspected(task, asked.env if same else asked.eval_env, asked.eval_env_kwargs)
         return Envs(training, held_out, policy)
 
     seed = zlib.crc32(repr((run.config["seed"], asked.seed, written)).encode())

@@ -15,8 +15,8 @@ from tailbound.rollout.fair_samples import most_plays
 from tailbound.runs.envs import Envs
 from tailbound.runs.spec import RunSpec
 
-USUAL_SLOTS, FEWEST_DECISIONS = 64, 256
-"""No default has more slots on the host, and a run of fewer decisions is not worth starting."""
+FEWEST_DECISIONS = 256
+"""A run of fewer is not worth starting."""
 
 
 class Judging(NamedTuple):
@@ -36,21 +36,16 @@ class StepCount(NamedTuple):
     verdict: int
 
     @classmethod
-    def of(
-        cls, spec: RunSpec, envs: Envs, steps: int, repeat: int, judging: Judging
-    ) -> "StepCount":
-        judged, played = (
-            envs.held_out or envs.training,
-            judging.candidates * judging.validation_episodes,
-        )
-        # Each worker shows that its copy plays the same. How many start depends on the clock.
-        workers = (spec.workers or spec.num_envs or USUAL_SLOTS) - 1
-        shown = sum(workers * TRACE_STEPS for each in envs[:2] if each and not each.pure)
+    def of(cls, envs: Envs, slots: int, steps: int, repeat: int, judging: Judging) -> "StepCount":
+        judged = envs.held_out or envs.training
+        played = judging.candidates * judging.validation_episodes
+        # Each worker shows that its copy plays the same. Their number must change no plan.
+        shown = sum((slots - 1) * TRACE_STEPS for each in envs[:2] if each and not each.pure)
         return cls(
             envs.looked + shown,
             steps,
             played * _length(envs.training, repeat),
-            most_plays(judged, judging.episodes, spec.num_envs != 1) * _length(judged, repeat),
+            most_plays(judged, judging.episodes, slots > 1) * _length(judged, repeat),
         )
 
     def __str__(self) -> str:
@@ -71,8 +66,10 @@ def split_total(
             "Give the number of steps at which to end an episode: horizon=N, or --horizon N."
         )
 
+    slots = spec.num_envs or env_info.slots_to_train(defaults.most_slots(dialled))
+
     def count(steps: int, *judging: int) -> int:
-        return sum(StepCount.of(spec, envs, steps, repeat, Judging(*judging)))
+        return sum(StepCount.of(envs, slots, steps, repeat, Judging(*judging)))
 
     fewest = max(map(fewest_episodes, constraints), default=defaults.UNCONSTRAINED_EPISODES // 10)
     candidates = defaults.CALIBRATION_ROUNDS if dialled else defaults.FEW_CANDIDATES

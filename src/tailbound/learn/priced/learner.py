@@ -85,7 +85,8 @@ class PricedSac(NamedTuple):
         options = self.critic.options(learner.target, batches.inputs, batches.samples)
         chances = _chances(distribution, learner.actor(batches.inputs))
         taken = batches.samples.reshape(chances.shape)
-        return targets + GAP * jnp.sum((taken - chances) * options, (1, 2))
+        # A sum over entries would count what they do together several times, and diverge.
+        return targets + GAP * jnp.sum((taken - chances) * options, 2).mean(1)
 
     def _fit(self, fitted: tuple[Network, OptimiserState], rows: Any) -> tuple[Any, Array]:
         gradient, error = self.critic.gradient(fitted[0], *rows)
