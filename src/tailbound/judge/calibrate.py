@@ -92,13 +92,8 @@ class Calibration:
             errors = np.array([outlook.error for outlook in self._outlooks(own, pool)]).clip(-1, 1)
             # Kesten's (1958) rule: the gain falls each time the dial has overshot.
             gains, signs = np.where(errors * signs < 0, 0.7 * gains, gains), np.sign(errors)
-            each = zip(
-                self.constraints,
-                dial.budgets,
-                errors * pool.spreads,
-                dial.log_prices >= dearest,
-                strict=True,
-            )
+            excesses, at_the_top = errors * pool.spreads, dial.log_prices >= dearest
+            each = zip(self.constraints, dial.budgets, excesses, at_the_top, strict=True)
             wanted = [_wanted_budget(c, self._losses(c, pool.played), *rest) for c, *rest in each]
             # A price falls more slowly than it rises, as just under a safe one may lie a cliff.
             log_prices = dial.log_prices + gains * np.where(errors < 0, 0.6, 0.8) * errors
@@ -179,6 +174,8 @@ def _outlook(
         error = 1.0 if risk > c.allowed else max(error, -0.5)
     elif passes and risk == c.allowed:
         error = -NUDGE
+    elif c.counts_episodes:  # a price divides a chance, and does not subtract from it
+        error = 0.4 * math.log(max(1 + 3 * error, 1e-3))
     # The spread stands in for the noise, which a small sample of a tail can miss altogether.
     doubt = Z * scale / math.sqrt(len(pool) * c.tail_share)
     return Outlook(error, passes, (risk + doubt - c.allowed) / (abs(c.allowed) or scale))
