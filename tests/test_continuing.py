@@ -133,6 +133,7 @@ class Balance(Dice):
         return np.float32([0.5]), 1.0, bool(action == 0 and self.t > 2), False, {"cost": 0}
 
 
+@pytest.mark.slow
 def test_a_policy_that_outlasts_the_estimate_is_not_cut_and_not_lost(tmp_path, monkeypatch):
     monkeypatch.setattr("tailbound.envs.host.env.ENDLESS", 1000)
     with pytest.raises(tb.InputError, match=r"horizon=N.*--init"):

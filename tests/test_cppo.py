@@ -39,6 +39,7 @@ def test_tail_ppo_keeps_a_limit_on_the_return_near_the_optimum():
     assert verdict.mean_return >= 0.9 * BEST
 
 
+@pytest.mark.slow
 def test_cppo_does_too_and_eta_settles_at_the_true_quantile():
     run, rows = trained("invest", algo="cppo")
     assert run.verdict.status == "met"

@@ -122,7 +122,7 @@ class Counted(Dice):
 @pytest.mark.parametrize(("generator", "algo"), [("seeded", TINY["algo"]), ("entropy", "tail-ppo")])
 def test_a_total_caps_every_step_and_is_said_first(generator, algo, capsys):
     Counted.calls, options = 0, {"env_kwargs": {"generator": generator}, "algo": algo}
-    run = tb.train(Counted, limit(9), total_steps=12_000, **options)
+    run = tb.train(Counted, limit(9), total_steps=12_000, num_envs=4, **options)
     said = re.search(r"([\d,]+) simulator steps in all", capsys.readouterr().err)[1]
     assert int(said.replace(",", "")) == run.to_json()["simulator_steps"]
     assert 7_000 < Counted.calls <= run.simulator_steps <= 12_000

@@ -51,6 +51,7 @@ def test_two_signals_are_each_held_with_few_or_many_environments(num_envs):
     assert found.mean_return >= 0.9 * (4 + BEST_HEAT)
 
 
+@pytest.mark.slow
 def test_a_tighter_limit_in_other_units_gives_less_risk_and_a_slack_one_costs_nothing():
     found = verdict(["mean(sum(fuel)) <= 2000", "cvar(peak(heat), 0.9) <= 50"], unit=1000)
     assert found.status == "met"

@@ -98,6 +98,7 @@ def test_an_object_has_no_known_code_and_so_needs_resume():
         tb.train("tws", algo=Mine, out="run", **QUICK)
 
 
+@pytest.mark.slow
 def test_a_sweep_finds_the_file_beside_its_own_and_knows_its_settings(tmp_path):
     (tmp_path / "study").mkdir()
     shutil.copy(EXAMPLE, "study")

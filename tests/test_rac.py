@@ -6,6 +6,7 @@ from toys import QUICK, Scripted
 import tailbound as tb
 
 
+@pytest.mark.slow
 def test_rac_keeps_the_limit_and_beats_every_stationary_policy():
     verdict = tb.train("hihr", algo="rac", quiet=True).verdict
     assert verdict.status == "met"
@@ -30,6 +31,7 @@ def test_rac_paper_holds_a_mean_only_if_its_multiplier_moves():
         (tb.RAC, "spline", spaces.MultiDiscrete([2, 3]), "prob(cost > 1) <= 5%"),
     ],
 )
+@pytest.mark.slow
 def test_each_class_trains_saves_loads_and_exports(method, backward, actions, constraint, tmp_path):
     env, rows = Scripted([{"cost": 0.5}, {"cost": 0}, {"cost": 1}], actions), []
     settings = tb.Learning(width=8, linear_policy=backward == "linear")

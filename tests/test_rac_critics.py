@@ -83,6 +83,7 @@ def trained(method):
         (tb.RACPaper, "linear", "total", 0.35),  # one slope must serve every step
     ],
 )
+@pytest.mark.slow
 def test_both_critics_recover_the_exact_quantiles(method, backward, target, tolerance):
     settings = tb.Learning(width=32)
     state, segment, estimates = trained(

@@ -5,6 +5,7 @@ import tailbound as tb
 from tailbound.risk.grammar import parse_all
 
 
+@pytest.mark.slow
 def test_it_spends_exactly_the_budget_unless_overspending_pays():
     verdict = tb.train("tws", algo="saute", steps=400_000, episodes=1000).verdict
     assert (verdict.status, verdict.mean_return) == ("met", 40)

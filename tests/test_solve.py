@@ -177,6 +177,7 @@ def test_toy_text_needs_no_wrapper_for_a_limit_on_the_return():
     assert list(shortest.least_risks.values()) == [-13]
 
 
+@pytest.mark.slow
 def test_ones_own_tables_also_train():
     stay_or_quit = [[[1, 0, 0], [0, 0, 1]], [[0, 1, 0], [0, 0, 1]], np.zeros((2, 3))]
     reward, cost = [[1, 0], [3, 0], [0, 0]], [[1, 0]] * 3

@@ -192,6 +192,7 @@ def test_no_violation_is_hidden_by_a_later_test_or_by_another_seed(tmp_path):
     assert [row[0] for row in section.table.rows] == ["ppo, seed 0", "ppo, seed 1"]
 
 
+@pytest.mark.slow
 def test_the_command_saves_what_a_report_draws_for_several_policies(tmp_path, capsys):
     runs = [
         shutil.copytree(DATA / name, tmp_path / name)

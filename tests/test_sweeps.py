@@ -194,6 +194,7 @@ def test_a_two_node_ray_cluster_that_loses_a_worker_gives_the_same_bytes(unbroke
     assert results(study.parent / "out") == results(unbroken)
 
 
+@pytest.mark.slow
 def test_a_private_ray_listens_on_loopback_alone_and_leaves_nothing(study, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:9")  # which it must not join
     study.write_text(STUDY.replace("[0, 1]", "[0]"))
@@ -213,6 +214,7 @@ def test_a_private_ray_listens_on_loopback_alone_and_leaves_nothing(study, monke
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
+@pytest.mark.slow
 def test_a_pre_empted_slurm_job_is_requeued_and_goes_on(unbroken, study):
     study.write_text(f'{STUDY}[slurm]\ncluster = "local"\npartition = "any"')
     with sweeping(study, on="slurm") as trainer:

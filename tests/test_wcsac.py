@@ -97,6 +97,7 @@ def test_any_measure_becomes_the_nearest_cvar():
     ]
 
 
+@pytest.mark.slow
 def test_with_discrete_actions_it_holds_back_only_under_a_tight_limit():
     tight, slack = (
         tb.train(

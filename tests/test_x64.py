@@ -162,6 +162,7 @@ def test_every_method_gives_the_same_policy(variant, turn_on):
     )
 
 
+@pytest.mark.slow
 def test_a_compiled_environment_keeps_its_64_bits(turn_on, tmp_path):
     turn_on()
     env, options = Fine(), {"algo": small("gsbf"), "out": tmp_path, "resume": True, **SMALL}
