@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from tailbound.policy.policy import Policy
-from tailbound.policy.priced import Priced, has_budget
+from tailbound.policy.policy import Policy, priced
+from tailbound.policy.priced import has_budget
 from tailbound.reports.look import BLUE, FAINT, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
@@ -19,8 +19,7 @@ STEPS, FEWEST_EPISODES, MOST_EPISODES = 150_000, 20, 1024
 
 def chart(backend: Backend, policy: Policy, c: Constraint, cover: tuple[float, float]) -> Chart:
     """It turns the dial of the first constraint, `c`, and leaves the others as they are."""
-    memory, env_info = policy.memory, backend.env_info
-    assert isinstance(memory, Priced)
+    memory, env_info = priced(policy), backend.env_info
     if has_budget(c) and not c.counts_episodes:
         limits = np.r_[np.linspace(cover[0], c.limit, 3), np.linspace(c.limit, cover[1], 3)[1:]]
         turns = list(product([-1.0, 0.0, 1.0], c.sign * (limits - c.limit)))

@@ -103,6 +103,10 @@ def fewest_episodes(constraint: Constraint) -> int:
         return FEWEST_FOR_NEVER
     if constraint.counts_episodes:
         return math.ceil(math.log(bounds.ALPHA) / math.log1p(-min(constraint.allowed, 0.5)))
+    return _fewest_for_bootstrap(constraint)
+
+
+def _fewest_for_bootstrap(constraint: Constraint) -> int:
     share = constraint.measure.share if isinstance(constraint.measure, CVaR) else 1
     return max(FEWEST_FOR_BOUNDS, math.ceil(round(FEWEST_IN_TAIL / share, 6)))
 
@@ -153,9 +157,7 @@ def _by_bootstrap(
     constraint: Constraint, losses: Floats, history: History, seed: int, alpha: float
 ) -> _Finding:
     measure, limit, n = constraint.distortion, constraint.allowed, len(losses)
-    fewest = FEWEST_FOR_BOUNDS
-    if isinstance(measure, CVaR):
-        fewest = max(fewest, math.ceil(round(FEWEST_IN_TAIL / measure.share, 6)))
+    fewest = _fewest_for_bootstrap(constraint)
     if n < FEWEST_FOR_BOUNDS:
         return _Finding("undecided", needed=fewest)
 

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from tailbound.learn.constraints.hard import STEERED_TAIL
 from tailbound.learn.constraints.penalty import is_earned
 from tailbound.policy.priced import Priced
 from tailbound.risk.constraint import Constraint, is_hard
@@ -37,7 +38,7 @@ def share_over(constraint: Constraint) -> float:
         case BestCVaR(share):
             return 1 - share
         case Worst():
-            return 0.1
+            return STEERED_TAIL.share
         case _:
             return 0.2
 
@@ -47,7 +48,7 @@ def steered_as(constraint: Constraint) -> Constraint:
     if not is_hard(constraint):
         return constraint
     if constraint.threshold:
-        return replace(constraint, measure=CVaR(share_over(constraint)))
+        return replace(constraint, measure=STEERED_TAIL)
     return replace(constraint, measure=Chance(0.0))
 
 

@@ -89,13 +89,13 @@ class Steering(NamedTuple):
         c, window = steered_as(self.constraint), self.gauge.window
         if c.counts_episodes:
             size = c.allowed + 1 / len(window.losses)
-            aim, scale = c.allowed, 2 * size
+            scale = 2 * size
         else:
             size, deviation = self.span, window.losses.std()
-            aim, scale = c.allowed, 2 * deviation + 0.02 * abs(c.allowed) + 1e-30
+            scale = 2 * deviation + 0.02 * abs(c.allowed) + 1e-30
         left = ((ARRIVES - self.progress) / (ARRIVES - BEGINS)).clip(0, 1)
         leeway = size * ((1 + self.gauge.first_excess / size) ** left - 1)
-        excess = window.risk(c) - aim
+        excess = window.risk(c) - c.allowed
         wanted = jnp.where(log_price > FIRST, leeway, excess.clip(0, leeway))
         return ((excess - wanted) / scale).clip(-1, 1)
 
