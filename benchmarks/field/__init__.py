@@ -1,7 +1,8 @@
-"""Eight tasks in their natural units, each with a limit and a tuned rule to beat.
+"""Twelve tasks in their natural units, each with a limit and a tuned rule to beat.
 
-Choose settings on `TUNING`, and keep `HELD_OUT` to test them. Each task is one file that stands
-alone. Its `step` and `rule` never branch on a value, so that `tune_rules` can play them in batches.
+Choose settings on the six of `TUNING`, and keep the six of `HELD_OUT` to test them. Each task is
+one file that stands alone. Its `step` and `rule` never branch on a value, so that `tune_rules` can
+play them in batches.
 """
 
 from collections.abc import Callable
@@ -10,8 +11,8 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-TUNING = ("battery", "inventory", "reactor", "queueing")
-HELD_OUT = ("portfolio", "maintenance", "reservoir", "building")
+TUNING = ("battery", "inventory", "reactor", "queueing", "portfolio", "reservoir")
+HELD_OUT = ("maintenance", "building", "irrigation", "execution", "fishery", "ramp")
 
 
 class FieldTask(NamedTuple):

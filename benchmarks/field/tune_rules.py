@@ -41,6 +41,7 @@ BATCHED = {
     "math": jnp,
     "np": SimpleNamespace(array=lambda values, _: values, float32=None, int64=None),
 }
+LEVELS = {"peak": (jnp.maximum, -math.inf), "lowest": (jnp.minimum, math.inf)}  # with their starts
 
 Player = Callable[[Sequence[float]], np.ndarray]
 
@@ -58,6 +59,7 @@ def player(name: str, seeds: range) -> Player:
     """A function from parameters to rows: returns, each constraint's totals, and largest steps."""
     task = field.load(name)
     totals = [constraint.total for constraint in parse_all(task.constraint)]
+    combiners, empties = zip(*(LEVELS.get(t.kind, (jnp.add, 0.0)) for t in totals), strict=True)
     spec = importlib.util.find_spec(task.env.__module__)
     copy = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(copy)
@@ -79,15 +81,15 @@ def player(name: str, seeds: range) -> Player:
             _, reward, ended, _, info = batch.step(action)
             readings = [alive * (info | {"return": reward})[total.signal] for total in totals]
             sums = [
-                jnp.maximum(so_far, reading) if total.kind == "peak" else so_far + reading
-                for total, so_far, reading in zip(totals, sums, readings, strict=True)
+                jnp.where(alive, combine(so_far, reading), so_far)
+                for combine, so_far, reading in zip(combiners, sums, readings, strict=True)
             ]
             steps = [jnp.maximum(s, abs(r)) for s, r in zip(steps, readings, strict=True)]
             state = {k: jnp.asarray(getattr(batch, k), jnp.float32) for k in state}
             return (state, alive * (1 - ended), returns + alive * reward, sums, steps), None
 
         zero = jnp.zeros(len(seeds))
-        first = (start, zero + 1, zero, [zero] * len(totals), [zero] * len(totals))
+        first = (start, zero + 1, zero, [zero + empty for empty in empties], [zero] * len(totals))
         (_, _, returns, sums, steps), _ = jax.lax.scan(step, first, jnp.arange(env.horizon))
         return jnp.stack([returns, *sums, *steps])
 
