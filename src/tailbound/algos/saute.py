@@ -18,8 +18,7 @@ from tailbound.learn.settings import Learning
 from tailbound.learn.steps import ppo
 from tailbound.policy.memories import HeadStart
 from tailbound.policy.policy import Policy
-from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import Worst
+from tailbound.risk.constraint import Constraint, as_hard
 from tailbound.rollout.segment import Segment
 
 
@@ -55,7 +54,7 @@ class Saute(Method):
         require_flag("simmer", self.simmer)
 
     def trains_for(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
-        budgets = tuple(dict.fromkeys(map(_in_every_episode, constraints)))
+        budgets = tuple(dict.fromkeys(map(as_hard, constraints)))
         for earned in filter(is_earned, budgets):
             raise InputError(
                 f"saute needs a budget to spend, and under {earned} an episode starts past it. "
@@ -105,12 +104,6 @@ class Saute(Method):
 
     def policy(self, state: SauteState) -> Policy:
         return state.learner.policy
-
-
-def _in_every_episode(constraint: Constraint) -> Constraint:
-    if constraint.total.kind == "any":
-        return replace(constraint, limit=0.0)
-    return replace(constraint, measure=Worst(), limit=constraint.level)
 
 
 def _memory(problem: Problem, schedules: list[Simmer]) -> HeadStart:

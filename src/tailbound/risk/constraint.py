@@ -1,7 +1,7 @@
 """A limit on the distribution of one total."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from types import ModuleType
 from typing import Any, Literal
@@ -172,7 +172,16 @@ def complement(share: float) -> float:
 
 
 def is_hard(constraint: Constraint) -> bool:
-    return isinstance(constraint.measure, Worst)
+    """A `max` or a `min`, or a flag that may never be raised, which has no such spelling."""
+    never_raised = constraint.total.kind == "any" and constraint.allowed == 0
+    return never_raised or isinstance(constraint.measure, Worst)
+
+
+def as_hard(constraint: Constraint) -> Constraint:
+    """The limit that no episode may pass this one's level."""
+    if constraint.total.kind == "any":
+        return replace(constraint, limit=0.0)
+    return replace(constraint, measure=Worst(), limit=constraint.level)
 
 
 def has_hard_limit(constraints: Iterable[Constraint]) -> bool:

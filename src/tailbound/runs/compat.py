@@ -13,7 +13,7 @@ import numpy as np
 from tailbound.judge.verdict import Verdict
 from tailbound.learn.problem import Problem
 from tailbound.policy.origin import Origin, PlayedTask
-from tailbound.risk.constraint import is_hard
+from tailbound.risk.measures import Worst
 
 RENAMED_IN_FORMAT_3 = (
     (r"^experience\.", "episode_log."),
@@ -68,7 +68,8 @@ def resolved(config: dict[str, Any], problem: Problem) -> dict[str, Any]:
     values: dict[str, Any] = {"warm_up": warm_up, "first_multiplier": 2.0, "recency": 0.0}
     values |= UNSAVED_PRESETS.get(config["env"], {}) | ({"warm_up": 0.0} if problem.parent else {})
     floor = values.pop("floor", 0.5 * long)
-    return values | {"floors": [0.05 * long if is_hard(c) else floor for c in problem.constraints]}
+    floors = [0.05 * long if isinstance(c.measure, Worst) else floor for c in problem.constraints]
+    return values | {"floors": floors}
 
 
 def asked(saved: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.runs.folder import Folder
+from tailbound.runs.nevers import unsigned_signals
 from tailbound.runs.saved import our_policy
 from tailbound.runs.spec import Constraints, RunSpec
 
@@ -27,6 +28,8 @@ class Envs(NamedTuple):
     """The policy of `init`, whose spaces they share."""
     looked: int = 0
     """The steps that it took to look at them."""
+    unsigned: frozenset[str] = frozenset()
+    """The signals under a limit of 0 that were never negative in that look."""
 
 
 def inspect_envs(spec: RunSpec) -> Envs:
@@ -60,7 +63,8 @@ def _inspected(spec: RunSpec) -> Envs:
         other = spec.env if spec.eval_env is None else spec.eval_env
         factory = factory_for(other, spec.eval_env_kwargs)
         held_out = inspect_like(training, factory, totals, spec.horizon, limited)
-    return Envs(training, held_out, parent)
+    unsigned = unsigned_signals(training, constraints, spec.total_steps)
+    return Envs(training, held_out, parent, unsigned=unsigned)
 
 
 def read_task(

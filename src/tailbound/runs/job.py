@@ -20,6 +20,7 @@ from tailbound.runs.config import flattened
 from tailbound.runs.default_method import default_method
 from tailbound.runs.envs import Envs
 from tailbound.runs.files import digest_of
+from tailbound.runs.nevers import held, is_never
 from tailbound.runs.plan import Plan, make_plan
 from tailbound.runs.spec import SAVED, SIZES, RunSpec
 from tailbound.runs.step_count import StepCount
@@ -34,6 +35,8 @@ class Job:
     method: Method
     plan: Plan
     problem: Problem
+    nevers: tuple[str, ...]
+    """The constraints, as written, that the method was given as hard limits."""
 
     @property
     def env_info(self) -> EnvInfo:
@@ -49,7 +52,7 @@ class Job:
         return Seeds(self.spec.seed, Purpose.TRAINING)
 
     def config(self) -> dict[str, Any]:
-        spec, (training, held_out, parent, _) = self.spec, self.envs
+        spec, (training, held_out, parent, *_) = self.spec, self.envs
         given = {name: getattr(spec, name) for name in SIZES} | dict(flat_settings(spec.algo))
         # A path still names an unfinished run that has gone on since, as a digest would not.
         is_path = isinstance(spec.init, str | PathLike)
@@ -62,6 +65,7 @@ class Job:
             "horizon": training.horizon,
             "action_bounds": [training.actions.low, training.actions.high],
             "constraints": [str(constraint) for constraint in self.constraints],
+            "nevers": list(self.nevers),
             "algo": self.method.name,
             "code_digest": self.method.code_digest,
             "settings": asdict(cast(Any, self.method)),
@@ -79,7 +83,10 @@ def resolve(spec: RunSpec, envs: Envs) -> Job:
     """Raises `InputError` for whatever the method refuses, before anything is written."""
     spec = replace(spec, algo=spec.algo or default_method(spec, envs))
     method, preset = cast(Method, spec.algo), envs.training.preset
-    constraints = parse_all(preset.constraint if spec.constraint is None else spec.constraint)
+    written = parse_all(preset.constraint if spec.constraint is None else spec.constraint)
+    # A policy that covers other limits must learn the measure as it is written.
+    nevers = tuple(str(c) for c in written if is_never(c, envs.unsigned) and not spec.cover)
+    constraints = held(written, nevers)
     sizes = replace(spec, repeat=spec.repeat or envs.parent.repeat) if envs.parent else spec
     trained = method.trains_for(constraints)
     guess = replace(sizes, steps=spec.steps or spec.total_steps, total_steps=None)
@@ -92,7 +99,7 @@ def resolve(spec: RunSpec, envs: Envs) -> Job:
     method = method.filled(_problem(spec, envs, trained, plan))
     # What a method trains for may follow from a setting that has only now been filled.
     problem = _problem(spec, envs, method.trains_for(constraints), plan)
-    return Job(spec, envs, constraints, method, plan, problem)
+    return Job(spec, envs, written, method, plan, problem, nevers)
 
 
 def as_begun(job: Job, config: dict[str, Any]) -> Job:
@@ -101,11 +108,13 @@ def as_begun(job: Job, config: dict[str, Any]) -> Job:
     envs.training.require_slots(plan.slots)
     if config["horizon"] != envs.training.horizon:  # a new one compares its copies all over again
         envs = envs._replace(training=replace(envs.training, horizon=config["horizon"]))
-    problem = _problem(job.spec, envs, job.problem.constraints, plan)
+    nevers = tuple(config.get("nevers", ()))  # up to 0.5.0, each spelling trained in its own way
+    constraints = held(job.constraints, nevers)
+    problem = _problem(job.spec, envs, job.method.trains_for(constraints), plan)
     problem = replace(problem, resolved={**problem.resolved, **compat.resolved(config, problem)})
     method = with_settings(job.spec.algo.filled(problem), flattened(config["settings"]))
-    problem = replace(problem, constraints=method.trains_for(job.constraints))
-    return Job(job.spec, envs, job.constraints, method, plan, problem)
+    problem = replace(problem, constraints=method.trains_for(constraints))
+    return Job(job.spec, envs, job.constraints, method, plan, problem, nevers)
 
 
 def _problem(spec: RunSpec, envs: Envs, constraints: tuple[Constraint, ...], plan: Plan) -> Problem:

@@ -18,14 +18,15 @@ from tailbound.learn import defaults
 from tailbound.learn.priced.charges import has_shape_of
 from tailbound.policy.origin import PlayedTask
 from tailbound.policy.priced import Dial, Priced, covered, has_budget
-from tailbound.risk.constraint import Constraint
-from tailbound.risk.grammar import parse_all
+from tailbound.risk.constraint import Constraint, as_hard, is_hard
+from tailbound.risk.grammar import parse_all, parse_saved
 from tailbound.risk.measures import Chance
 from tailbound.runs.envs import Envs, looked_at
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.folder import Folder, claim
 from tailbound.runs.job import Job, resolve
 from tailbound.runs.loop import backends
+from tailbound.runs.nevers import is_never
 from tailbound.runs.progress import announce, in_words
 from tailbound.runs.saved import METRICS, Run
 from tailbound.runs.shipping import calibrated, final_verdict
@@ -40,10 +41,12 @@ def retargeted(run: Run, asked: RunSpec) -> Run:
     began, say, policy = time.monotonic(), partial(announce, quiet=asked.quiet), run.policy
     if not isinstance(memory := policy.memory, Priced):
         raise InputError(f"A policy of {run.config['algo']} serves only its own limit. {INSTEAD}")
-    constraints = _matched(
-        parse_all(asked.constraint or "none"), memory.constraints, run.config["cover"]
-    )
-    job = _job(run, asked, constraints)
+    # The signs that the run found still hold, so its limits of 0 mean what they meant.
+    hard = parse_saved(run.config.get("nevers", ()))
+    unsigned = frozenset(c.total.signal for c in hard if not is_never(c, ()))
+    wanted = parse_all(asked.constraint or "none")
+    constraints = _matched(wanted, memory.constraints, run.config["cover"], unsigned)
+    job = _job(run, asked, constraints, unsigned)
     config = job.config() | {name: run.config[name] for name in ("steps", "settings", "cover")}
     out = None if asked.out is None else Path(asked.out)
     with claim(out and out.absolute(), config, asked.resume) as folder:
@@ -65,15 +68,19 @@ def retargeted(run: Run, asked: RunSpec) -> Run:
 
 
 def _matched(
-    wanted: Sequence[Constraint], trained: Sequence[Constraint], cover: Sequence[float] | None
+    wanted: Sequence[Constraint],
+    trained: Sequence[Constraint],
+    cover: Sequence[float] | None,
+    unsigned: frozenset[str],
 ) -> tuple[Constraint, ...]:
     """The new constraints, each in the place of the trained one that it stands for."""
     left, matched = list(wanted), []
     for old in trained:
-        if not (alike := [new for new in left if has_shape_of(new, old)]):
+        meant = {c: as_hard(c) if is_hard(old) and is_never(c, unsigned) else c for c in left}
+        if not (alike := [new for new in left if has_shape_of(meant[new], old)]):
             break
-        new = min(alike, key=lambda new: new.measure != old.measure)
-        _require_covered(new, old, cover)
+        new = min(alike, key=lambda new: meant[new].measure != old.measure)
+        _require_covered(meant[new], old, cover)
         matched.append(left.pop(left.index(new)))
     if left or not matched or len(matched) < len(trained):
         known = " and ".join(map(str, trained)) or "no constraint"
@@ -96,7 +103,9 @@ def _require_covered(new: Constraint, old: Constraint, cover: Sequence[float] | 
             )
 
 
-def _job(run: Run, asked: RunSpec, constraints: Sequence[Constraint]) -> Job:
+def _job(
+    run: Run, asked: RunSpec, constraints: Sequence[Constraint], unsigned: frozenset[str]
+) -> Job:
     """Its seed is its own, so that the verdict's episodes are not those of the run's."""
     policy, origin, written = run.policy, run.policy.origin, [str(c) for c in constraints]
 
@@ -110,7 +119,7 @@ def _job(run: Run, asked: RunSpec, constraints: Sequence[Constraint]) -> Job:
             task = origin.held_out or origin.task
             same = asked.eval_env is None and task.env == origin.task.env
             held_out = inspected(task, asked.env if same else asked.eval_env, asked.eval_env_kwargs)
-        return Envs(training, held_out, policy)
+        return Envs(training, held_out, policy, unsigned=unsigned)
 
     seed = zlib.crc32(repr((run.config["seed"], asked.seed, written)).encode())
     spec = replace(

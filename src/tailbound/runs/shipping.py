@@ -22,6 +22,7 @@ from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.rollout.segment import Episodes
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.job import Job
+from tailbound.runs.nevers import held
 from tailbound.text import Say
 
 LATE_SHARE = 0.15
@@ -120,7 +121,7 @@ def _record(job: Job, plays: Sequence[Episodes]) -> Histories:
 
 def _notes(job: Job, choice: Choice, verdict: Verdict) -> tuple[str, ...]:
     """Why a limit that the method trained for was broken."""
-    pairs = zip(job.constraints, verdict.checks, strict=True)
+    pairs = zip(held(job.constraints, job.nevers), verdict.checks, strict=True)
     if not any(check.status == "violated" and c in job.problem.constraints for c, check in pairs):
         return ()
     if choice.within_limits:

@@ -83,7 +83,7 @@ class Penalty:
         """floor·x + (1 − floor)·ψ(x)."""
         hinges = jnp.maximum(losses[..., None] - state.knots, 0)
         shaped = self.slopes[0] * losses + jnp.sum(hinges * np.diff(self.slopes), axis=-1)
-        if self.constraint.counts_episodes:
+        if self.steered.counts_episodes:
             shaped += state.jump * (losses > self.constraint.threshold)
         return floor * losses + (1 - floor) * shaped
 
