@@ -72,7 +72,7 @@ def test_every_constraint_in_the_table_of_measures_parses():
     written = re.findall(
         r"`(\w+\(.*?[<>]= .*?)`", (ROOT / "docs/constraints.md").read_text("utf-8")
     )
-    assert len({parse(text) for text in written}) == 12
+    assert len({parse(text) for text in written}) == 18
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -61,7 +61,7 @@ class OnPolicy(Method):
         advantage = actor_critic.lagrangian(estimates, multipliers)
         batch = Batch(
             problem, self.learning, segment, estimates, advantage, progress, pace, multipliers
-        )
+        )._replace(noise_is_margin=rule.noise_is_margin(observed))
         learner, metrics = self.policy_step()(learner, batch, key)
         return OnPolicyState(learner, observed), metrics | rule.metrics(observed)
 

@@ -1,10 +1,11 @@
 """tail-ppo: our default method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from tailbound.algos.on_policy import OnPolicy
 from tailbound.errors import require
+from tailbound.learn import defaults
 from tailbound.learn.constraints.multipliers import MOST, OFFSET
 from tailbound.learn.constraints.tail import TailRule
 from tailbound.learn.problem import Problem
@@ -40,7 +41,8 @@ class TailPPO(OnPolicy):
 
     def filled(self, problem: Problem) -> Self:
         own = {name: problem.resolved[name] for name in ("floor", "warm_up", "first_multiplier")}
-        return fill(super().filled(problem), own)
+        learning = fill(self.learning, {"last_noise": defaults.tail_ppo_last_noise(problem)})
+        return replace(fill(self, own), learning=learning.filled(problem))
 
     def constraint_rule(self, problem: Problem) -> TailRule:
         floors = [own if self.floor is None else self.floor for own in problem.resolved["floors"]]

@@ -6,6 +6,7 @@ running deviation of its discounted sum. So advantages have no units, and neithe
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -57,12 +58,20 @@ class Batch(NamedTuple):
     """The Lagrangian's. A step may instead weigh those of `estimates` by `multipliers` itself."""
     progress: Array
     pace: Array | float = 1.0
-    """A factor for the actor's rate."""
+    """A factor for the rates of the actor and of its normaliser."""
     multipliers: Sequence[Array] = ()
+    noise_is_margin: Array | None = None
+    """While it is true, only the costs may take the action noise under `last_noise`."""
 
     @property
     def standardised(self) -> Float[Array, "steps slots"]:
         return (self.advantage - self.advantage.mean()) / (self.advantage.std() + 1e-8)
+
+    @property
+    def of_costs(self) -> Float[Array, "steps slots"]:
+        """The part of `standardised` that is not the reward's."""
+        part = self.advantage - self.estimates.advantages[..., 0]
+        return (part - part.mean()) / (self.advantage.std() + 1e-8)
 
     @property
     def barrier(self) -> Array:
@@ -160,11 +169,11 @@ def advanced(
     if policy.actions.categorical:
         temperature = discrete_temperature(problem, batch.progress)
     else:
-        logs, noise = segment.log_probabilities, policy.temperature
-        temperature = metrics["noise"] = next_deviation(
-            problem, settings, noise, logs, batch.standardised, batch.progress
-        )
+        temperature = metrics["noise"] = _next_noise(policy.temperature, batch)
     normaliser = policy.normaliser.updated(segment.inputs, given(settings.recency))
+    # The normaliser moves the policy too, and a slowed actor could not make up for that.
+    # The square of the pace is about the reward's share of a step, which is what would undo it.
+    normaliser = policy.normaliser.towards(normaliser, batch.pace**2)
     policy = replace(policy, network=actor[0], normaliser=normaliser, temperature=temperature)
     return Learner(policy, critic[0], actor[1], critic[1], learner.context, learner.sums), metrics
 
@@ -179,6 +188,19 @@ def actor_rate(policy: Policy, batch: Batch, stride: float = 1.0) -> Array:
 
 def rate(settings: Learning, progress: Array) -> Array:
     return given(settings.learning_rate) * (1 - progress)
+
+
+def _next_noise(noise: Array, batch: Batch) -> Array:
+    """Learning stalls once breaches are rare, but a verdict would still find one. Noise makes them
+    more common, so a policy that avoids them with it has room to spare without it."""
+    moved = partial(
+        next_deviation, batch.problem, batch.settings, noise, batch.segment.log_probabilities
+    )
+    usual = moved(batch.standardised, batch.progress)
+    if batch.noise_is_margin is None:
+        return usual
+    least = jnp.minimum(moved(batch.of_costs, batch.progress), given(batch.settings.last_noise))
+    return jnp.maximum(usual, batch.noise_is_margin * least)
 
 
 def _context_size(problem: Problem, memory: Memory) -> int:

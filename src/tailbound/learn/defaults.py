@@ -15,7 +15,7 @@ from tailbound.learn.priced.replay import row_size
 from tailbound.learn.problem import Problem, Schedule
 from tailbound.policy.distributions import distribution_for
 from tailbound.risk.check import FEWEST_IN_TAIL
-from tailbound.risk.constraint import Constraint, has_hard_limit, is_hard
+from tailbound.risk.constraint import Constraint, has_hard_limit, is_hard, is_hard_zero
 from tailbound.risk.measures import CVaR
 
 GPU_SCALE = 32
@@ -95,6 +95,12 @@ def weight_decay(problem: Problem, steps_per_batch: int, learning_rate: float) -
         return Optimiser.weight_decay  # with less, a policy cuts it finer and slips more often
     steps = problem.iterations * steps_per_batch
     return min(Optimiser.weight_decay, 0.8 / (steps * learning_rate / 2))
+
+
+def tail_ppo_last_noise(problem: Problem) -> float:
+    """Under a limit of 0 the noise is the margin, so there is half as much again."""
+    usual = problem.resolved["last_noise"]
+    return round(1.5 * usual, 6) if any(map(is_hard_zero, problem.constraints)) else usual
 
 
 def steps_are_few(env_info: EnvInfo, steps: int | None, tuned: bool) -> bool:

@@ -43,7 +43,8 @@ class Learning:
     first_noise: float | None = None
     """Continuous actions: the most noise at the start, as a deviation on a range of [-1, 1]."""
     last_noise: float | None = None
-    """Continuous actions: the most noise at the end."""
+    """Continuous actions: the most noise at the end. While a limit of 0 binds, tail-ppo also takes
+    it as the least, unless the noise itself costs."""
     recency: float | None = None
     """How soon the normalisers forget: the n-th step weighs n to this power. Try 2 if an
     untrained policy strays far beyond where a trained one goes."""

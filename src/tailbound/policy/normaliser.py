@@ -44,3 +44,9 @@ class Normaliser(eqx.Module):
         share = added / (self.count / (1 + recency) + added)
         pooled = (1 - share) * (self.deviation**2 + share * shift**2) + share * variance
         return Normaliser(self.count + added, origin + share * shift, jnp.sqrt(pooled))
+
+    def towards(self, other: "Normaliser", share: Array | float) -> "Normaliser":
+        """That share of the way. The whole way gives `other` exactly."""
+        mean = other.mean + (1 - share) * (self.mean - other.mean)
+        deviation = other.deviation + (1 - share) * (self.deviation - other.deviation)
+        return Normaliser(other.count, mean, deviation)

@@ -177,6 +177,10 @@ def is_hard(constraint: Constraint) -> bool:
     return never_raised or isinstance(constraint.measure, Worst)
 
 
+def is_hard_zero(constraint: Constraint) -> bool:
+    return is_hard(constraint) and not constraint.threshold
+
+
 def as_hard(constraint: Constraint) -> Constraint:
     """The limit that no episode may pass this one's level."""
     if constraint.total.kind == "any":

@@ -15,8 +15,7 @@ from tailbound.hardware.lanes import lanes
 from tailbound.hardware.precision import users_precision
 from tailbound.hardware.program import RUN_ONCE, Program
 from tailbound.judge.evaluate import open_judge
-from tailbound.learn.constraints.targets import aim
-from tailbound.learn.constraints.window import TOLERANCE
+from tailbound.learn.constraints.targets import aim, past_its_aim
 from tailbound.learn.problem import Aims
 from tailbound.rollout.backend import Backend, open_backend
 from tailbound.rollout.rounds import RoundSpec, Trainer, keys_at, strongly_typed
@@ -191,7 +190,7 @@ def _measured(job: Job, totals: np.ndarray) -> Row:
 def _excess(job: Job, totals: np.ndarray, aims: Aims) -> float:
     """How far the risk of these episodes is past its aim, relative to the limit, at the worst."""
     excesses = [
-        (c.risk(totals[:, job.problem.column(c)], TOLERANCE) - limit) / (abs(c.allowed) or 1)
+        past_its_aim(c, totals[:, job.problem.column(c)], limit) / (abs(c.allowed) or 1)
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)
     ]
     return float(max(excesses, default=0))

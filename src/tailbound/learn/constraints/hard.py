@@ -1,5 +1,6 @@
 """How training differs under a hard limit, such as `max(cost) <= 40`, and under a limit of 0."""
 
+import math
 from dataclasses import replace
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ from tailbound.risk.constraint import Constraint
 from tailbound.risk.measures import CVaR, Floats, risk_of
 
 STEERED_TAIL = CVaR(0.1)
+FAR_SHARE = 0.001
 REACH_MARGIN = 1.5
 
 
@@ -39,6 +41,8 @@ class ZeroPenalty(HardPenalty):
 
     multiplier_speed: ClassVar[int] = 6
     """Breaches soon become rare, and the multiplier must rise on the few that are left."""
+    most_multiplier: ClassVar[float] = 20.0
+    """Noise always leaves a few. Past this, λ hides the reward and the margin grows no more."""
 
     def error(self, window: Window, limit: Array, exact: Array, progress: Array) -> Array:
         """Some breaches are allowed at first, or exploration alone would raise the multiplier until
@@ -58,9 +62,15 @@ def reach(constraint: Constraint, totals: Floats) -> float:
     """How far the verdict's worst episode may lie past the tail that steers a hard limit.
 
     A tail that gathers on one value comes from whole units, and what passes it is exploration.
+
+    The worst episode at hand is too much a matter of luck to aim by, so we take the worst 0.1%, and
+    extend it as an exponential tail. There the worst k of n average 1 + Σ 1/i, for k < i ≤ n.
     """
     losses = np.sort(constraint.losses(totals, tolerance=TOLERANCE))
     worst_quarter = losses[-len(losses) // 4 :]
     if np.unique(worst_quarter, return_counts=True)[1].max() > len(worst_quarter) / 4:
         return 0.0
-    return REACH_MARGIN * float(losses[-1] - risk_of(STEERED_TAIL, losses))
+    far, near = max(int(FAR_SHARE * len(losses)), 1), math.ceil(STEERED_TAIL.share * len(losses))
+    spacings = 1 / np.arange(2, near + 1)
+    gap = losses[-far:].mean() - risk_of(STEERED_TAIL, losses)
+    return REACH_MARGIN * float(gap * (spacings.sum() / spacings[far - 1 :].sum()))

@@ -28,7 +28,7 @@ class LogMultiplier(NamedTuple):
     outrun it, and the two would swing ever wider just when the policy is to be shipped.
 
     Its ceiling rises from its first value to 100 over training, so that a hard limit cannot
-    drown the reward before the task has been learnt.
+    drown the reward before the task has been learnt. A lower `most` stops it on the way.
     """
 
     log: Array
@@ -39,9 +39,17 @@ class LogMultiplier(NamedTuple):
         return cls(jnp.float32(math.log(first)), jnp.zeros(()))
 
     def updated(
-        self, error: Array, replaced: Array, progress: Array, started: Array, first: float
+        self,
+        error: Array,
+        replaced: Array,
+        progress: Array,
+        started: Array,
+        first: float,
+        most: float = MOST,
     ) -> "LogMultiplier":
         ceiling = math.log(first) + progress * math.log(MOST / first)
+        if most < MOST:
+            ceiling = jnp.minimum(ceiling, math.log(max(most, first)))
         step = 0.05 * (1 - progress) * replaced * error
         log = jnp.clip(self.log + step * started, math.log(OFFSET), ceiling)
         value = jnp.exp(log + (0.5 + progress) * error) - OFFSET

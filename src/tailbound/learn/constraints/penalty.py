@@ -21,7 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tailbound.learn.constraints.multipliers import LogMultiplier, relative_error
+from tailbound.learn.constraints.multipliers import MOST, LogMultiplier, relative_error
 from tailbound.learn.constraints.window import FEWEST_TURNOVERS, Window
 from tailbound.learn.problem import Problem
 from tailbound.risk.constraint import Constraint
@@ -48,6 +48,7 @@ class Penalty:
     """ψ and λ for one constraint."""
 
     multiplier_speed: ClassVar[int] = 1
+    most_multiplier: ClassVar[float] = MOST
 
     problem: Problem
     constraint: Constraint
@@ -76,7 +77,9 @@ class Penalty:
             window,
             state.knots + rate * replaced * (targets - state.knots),
             jnp.where(over.any(), typical_over, state.jump),
-            state.multiplier.updated(error, speed, progress, started, self.first_multiplier),
+            state.multiplier.updated(
+                error, speed, progress, started, self.first_multiplier, self.most_multiplier
+            ),
         )
 
     def psi(self, state: PenaltyState, losses: Array, floor: Array | float) -> Array:

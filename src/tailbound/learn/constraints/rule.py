@@ -46,6 +46,10 @@ class ConstraintRule:
         """A factor for the actor's rate on a batch with these totals."""
         return 1.0
 
+    def noise_is_margin(self, state: Any) -> Array | None:
+        """Whether a limit has only the action noise to keep the policy away. None if none can."""
+        return None
+
     def metrics(self, state: Any) -> Metrics:
         return multiplier_metrics(self.problem, self.multipliers(state))
 

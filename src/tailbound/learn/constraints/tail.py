@@ -12,7 +12,7 @@ from tailbound.learn.constraints.penalty import Penalty, PenaltyState, is_earned
 from tailbound.learn.constraints.rule import ConstraintRule, Totals, Whole
 from tailbound.learn.constraints.window import losses_of
 from tailbound.learn.problem import Aims, Problem
-from tailbound.risk.constraint import is_hard
+from tailbound.risk.constraint import is_hard, is_hard_zero
 from tailbound.rollout.segment import Segment
 
 States = list[PenaltyState]
@@ -30,7 +30,7 @@ class TailRule(ConstraintRule):
     ) -> "TailRule":
         penalties = []
         for c, floor in zip(problem.constraints, floors, strict=True):
-            kind = Penalty if not is_hard(c) else HardPenalty if c.threshold else ZeroPenalty
+            kind = ZeroPenalty if is_hard_zero(c) else HardPenalty if is_hard(c) else Penalty
             penalties.append(kind(problem, c, floor, warm_up, first_multiplier))
         return cls(problem, penalties)
 
@@ -66,3 +66,9 @@ class TailRule(ConstraintRule):
         pairs = zip(self.penalties, state, strict=True)
         paces = (p.pace(own, losses_of(self.problem, p.constraint, after)) for p, own in pairs)
         return reduce(jnp.minimum, paces, 1.0)
+
+    def noise_is_margin(self, state: States) -> Array | None:
+        """A limit of 0 has no inside to aim at, and needs a margin only while it binds."""
+        pairs = zip(self.problem.constraints, self.multipliers(state), strict=True)
+        binding = [multiplier > 0 for c, multiplier in pairs if is_hard_zero(c)]
+        return reduce(jnp.logical_or, binding) if binding else None

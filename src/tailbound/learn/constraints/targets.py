@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailbound.learn.constraints.hard import reach
+from tailbound.learn.constraints.hard import STEERED_TAIL, reach
 from tailbound.learn.constraints.penalty import stops_on
 from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import TIGHTEN_FROM
@@ -10,7 +10,7 @@ from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint, is_hard
 from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
-from tailbound.risk.measures import CVaR, Floats
+from tailbound.risk.measures import CVaR, Floats, risk_of
 
 WAIT_UNTIL = 0.75
 """How long a tail that has begun to gather on the limit is given to settle there."""
@@ -54,6 +54,15 @@ def aim(
     steering = STEERING if among == 1 else STEERING_SEVERAL
     margin = max(margin, steering * min(abs(limit), 10 * float(scores.std())))
     return limit - _capped(margin, constraint, history), False
+
+
+def past_its_aim(constraint: Constraint, totals: Floats, aimed: float) -> float:
+    """A hard limit's aim is for the tail that steers it, and not for the worst episode."""
+    risk = constraint.risk(totals, TOLERANCE)
+    if not is_hard(constraint):
+        return risk - aimed
+    tail = risk_of(STEERED_TAIL, constraint.losses(totals, tolerance=TOLERANCE))
+    return max(tail - aimed, risk - constraint.allowed)
 
 
 def _capped(margin: float, constraint: Constraint, history: History) -> float:
