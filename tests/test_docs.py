@@ -59,7 +59,7 @@ def test_every_sweep_file_has_the_runs_that_it_says():
         "cppo": 250,
         "cppo-two-cores": 33,
         "gamble": 12,
-        "hard-limits": 7,
+        "hard-limits": 13,
         "invest": 21,
         "price-of-safety": 24,
         "rac-four-room": 18,
