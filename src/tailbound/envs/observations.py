@@ -1,6 +1,7 @@
 """An observation space as plain data, so that a saved policy needs no environment."""
 
 import json
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -40,6 +41,11 @@ class Observations:
         return spaces.flatdim(self.space)
 
     @cached_property
+    def readings(self) -> int:
+        """How many things are observed. A category is one, however many entries it takes."""
+        return _readings(self.space)
+
+    @cached_property
     def _flatten(self) -> Flatten:
         return flattener(self.space)
 
@@ -63,6 +69,18 @@ class Observations:
                     break
                 entry -= size
         return f"entry {entry} of the observation{path}"
+
+
+def _readings(space: spaces.Space) -> int:
+    match space:
+        case spaces.Dict():
+            return sum(map(_readings, space.values()))
+        case spaces.Tuple():
+            return sum(map(_readings, space))
+        case spaces.Discrete() | spaces.MultiDiscrete():
+            return math.prod(space.shape or ())
+        case _:
+            return spaces.flatdim(space)
 
 
 def _describe(space: spaces.Space) -> list[Any]:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tailbound.judge.choose import Choice
-from tailbound.learn.priced.charges import share_over
+from tailbound.learn.priced.charges import lightness, share_over
 from tailbound.learn.priced.relabel import BAND
 from tailbound.learn.priced.steering import DEAREST
 from tailbound.policy.policy import Policy, priced
@@ -59,7 +59,7 @@ class Pool(NamedTuple):
 
     played: Episodes
     spreads: Floats
-    """The deviation of each loss. A unit of log price moves a risk by about that much."""
+    """The deviation that each loss's tail shows. A unit of log price moves a risk by about that."""
     safer: Floats
     """How much safer the dial should be than their average, in those units."""
     histories: dict[Total, History]
@@ -90,15 +90,15 @@ class Calibration:
             rounds.append(own := Attempt(dialled, dial, play(dialled, index)))
             pool = self._pool(own, rounds)
             errors = np.array([outlook.error for outlook in self._outlooks(own, pool)]).clip(-1, 1)
-            # Kesten's (1958) rule: the gain falls each time the dial has overshot.
-            gains, signs = np.where(errors * signs < 0, 0.7 * gains, gains), np.sign(errors)
+            gains, signs = _next_gains(gains, errors * signs), np.sign(errors)
             excesses, at_the_top = errors * pool.spreads, dial.log_prices >= dearest
             each = zip(self.constraints, dial.budgets, excesses, at_the_top, strict=True)
             wanted = [_wanted_budget(c, self._losses(c, pool.played), *rest) for c, *rest in each]
             # A price falls more slowly than it rises, as just under a safe one may lie a cliff.
-            log_prices = dial.log_prices + gains * np.where(errors < 0, 0.6, 0.8) * errors
-            log_prices = log_prices.clip(cheapest, dearest)
-            dial = Dial(log_prices, dial.budgets + gains / 2 * (wanted - dial.budgets))
+            moves = np.where(errors < 0, 0.6, 0.8) * (gains * errors).clip(-1, 1)
+            log_prices = (dial.log_prices + moves).clip(cheapest, dearest)
+            moves = np.minimum(gains / 2, 1) * (wanted - dial.budgets)
+            dial = Dial(log_prices, dial.budgets + moves)
         best = max(reversed(rounds), key=lambda own: self._rank(own, self._pool(own, rounds)))
         within = all(c.risk(self._column(c, best.played)) <= c.allowed for c in self.constraints)
         return Choice(best.policy, best.played, self._histories(best.played, rounds), within)
@@ -110,7 +110,11 @@ class Calibration:
         return False, -max(outlook.excess for outlook in outlooks)
 
     def _pool(self, own: Attempt, rounds: Sequence[Attempt]) -> Pool:
-        spreads = np.array([self._losses(c, own.played).std() for c in self.constraints])
+        every = _joined([each.played for each in rounds])
+        spreads = [
+            self._losses(c, own.played).std() * lightness(c, self._losses(c, every))
+            for c in self.constraints
+        ]
         spreads = np.maximum(spreads, np.asarray(priced(own.policy).grains) / 2)
         offsets = np.array([own.dial]) - np.array([each.dial for each in rounds])
         offsets[:, 1] /= -spreads
@@ -145,6 +149,12 @@ class Calibration:
 
     def _losses(self, constraint: Constraint, played: Episodes) -> Floats:
         return constraint.losses(self._column(constraint, played))
+
+
+def _next_gains(gains: Floats, agreement: Floats) -> Floats:
+    """A gain grows until the dial first overshoots, and falls whenever it does (Kesten, 1958)."""
+    growing = np.where((agreement > 0) & (gains >= 1), 1.4 * gains, gains)
+    return np.where(agreement < 0, 0.7 * np.minimum(gains, 1), growing)
 
 
 def _outlook(

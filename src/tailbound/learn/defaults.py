@@ -120,7 +120,8 @@ def steps_are_few(env_info: EnvInfo, steps: int | None, tuned: bool) -> bool:
 
 
 def tail_sac(problem: Problem) -> dict[str, Any]:
-    short, inputs = problem.bounded and problem.decisions <= 100, problem.observations.size
+    short, inputs = problem.bounded and problem.decisions <= 100, problem.observations.readings
+    simple = inputs <= 12
     parent, inherited = (problem.parent.network.widths, 10**6) if problem.parent else ([], 0)
     return {
         # One for every second decision, and no more than two cores do in a few minutes.
@@ -128,11 +129,14 @@ def tail_sac(problem: Problem) -> dict[str, Any]:
         # It takes at most 256 MB, because the replay is part of every checkpoint.
         "capacity": min(problem.all_decisions + inherited, 2**26 // row_size(problem)),
         "width": parent[0] if parent else 64,
-        "critic_width": 64 if inputs <= 12 else 128,
+        "critic_width": 64 if simple else 128,
         # With many inputs, a critic learns single steps by heart unless it keeps forgetting.
         "weight_decay": min(max(inputs / 85, 0.3), 0.7),
-        # A critic can see to the end of a short episode, where the budget is settled.
-        "discount": 1.0 if short else max(0.99**problem.repeat, 0.9),
+        # A discount spends today what should be stored. It pays only where the critic could not
+        # see to the end anyway, as its errors over many inputs add up along a long episode.
+        "discount": 1.0
+        if short or (simple and problem.bounded)
+        else max(0.99**problem.repeat, 0.9),
         # Longer returns hold later actions that another price or budget chose. That is worth it
         # only where one small action does too little to show in the next state's value.
         "lookahead": 1 if short or problem.actions.categorical else 3,

@@ -3,7 +3,7 @@
 | Measure | ψ(x) |
 |---|---|
 | mean | x |
-| worst share, max | x⁺ (Rockafellar and Uryasev, 2000) |
+| worst share, max | x⁺ (Rockafellar and Uryasev, 2000), steepened by `BEND` |
 | best share | min(x, 0) |
 | prob, quantile | a jump at 0, and a small hinge for when every episode is past it |
 | Wang, CPW | two slopes: the measure's mean weights below and above the worst fifth |
@@ -12,6 +12,8 @@ The price takes up any factor, so one critic serves every tail level of a measur
 """
 
 from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -41,6 +43,21 @@ def share_over(constraint: Constraint) -> float:
             return STEERED_TAIL.share
         case _:
             return 0.2
+
+
+def lightness(constraint: Constraint, losses: Any) -> Any:
+    """The tail's mean excess over that of a normal of the same deviation, from 1/4 to 1.
+
+    A policy that stops at its budget cuts off its tail. The deviation then tells of the good
+    episodes, and overstates both the noise of the risk and how far a price moves it.
+    """
+    xp, count = losses.__array_namespace__(), len(losses)
+    if not isinstance(steered_as(constraint).measure, CVaR) or count < 4:
+        return 1.0
+    worst = min(max(round(share_over(constraint) * count), 20), count // 2)
+    ordered, edge = xp.sort(losses), NormalDist().inv_cdf(1 - worst / count)
+    normal = (NormalDist().pdf(edge) * count / worst - edge) * losses.std()
+    return ((ordered[-worst:].mean() - ordered[-worst - 1]) / (normal + 1e-30)).clip(0.25, 1)
 
 
 def steered_as(constraint: Constraint) -> Constraint:

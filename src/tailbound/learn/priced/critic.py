@@ -68,8 +68,8 @@ class Critic(NamedTuple):
         return back(slope)[0], jnp.mean(weights * (values - targets.T) ** 2)
 
     def values(self, network: Network, inputs: Array, samples: Array) -> Array:
-        """For continuous actions."""
-        return softmax_and_mean(self._heads(network, inputs, samples)[:, 0])[1].T
+        heads = self._heads(network, inputs, samples)
+        return softmax_and_mean(self._chosen(heads, samples).sum(1))[1].T
 
     def options(
         self, network: Network, inputs: Array, samples: Array

@@ -2,8 +2,13 @@
 
 The actor ascends (Q_reward − Σ λ·Q_cost)/√(1 + Σ λ²) + α·entropy. Unlike the paper, we have one
 critic, and its targets hold no entropy, so that values stay the task's own.
+
+With discrete actions, the mean of log π stands in for the entropy. An action's chance then falls
+as the inverse of its gap (Foster and Rakhlin, 2020), and not exponentially, so one that is bad in
+most states is still tried in the others. The critic values the greedy policy, which is shipped.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -61,16 +66,18 @@ class PricedSac(NamedTuple):
         (critic, for_critic), errors = jax.lax.scan(self._fit, fitted, rows)
 
         def loss(actor: Network) -> tuple[Array, Array]:
-            values, entropy = self._worth(critic, actor, batches.inputs[:count], noise[:count])
+            values, entropy, bonus = self._worth(
+                critic, actor, batches.inputs[:count], noise[:count]
+            )
             worth = jnp.sum(values * batches.weights[:count], -1)
-            return -jnp.mean(worth + jnp.exp(learner.log_alpha) * entropy), entropy.mean()
+            return -jnp.mean(worth + jnp.exp(learner.log_alpha) * bonus), entropy.mean()
 
         gradient, entropy = jax.grad(loss, has_aux=True)(learner.actor)
         moving = learner.actor, learner.actor_optimiser
         actor, for_actor = self.optimiser.step(gradient, *moving, self.rate)
-        target = jax.tree.map(
-            lambda old, new: old + AVERAGING * (new - old), learner.target, critic
-        )
+        # A target that repeats a share of itself settles more slowly by as much.
+        share = AVERAGING / (1 - GAP * isinstance(self.critic.distribution, Categorical))
+        target = jax.tree.map(lambda old, new: old + share * (new - old), learner.target, critic)
         log_alpha = learner.log_alpha + 0.01 * jnp.clip(self._wanted_entropy() - entropy, -1, 1)
         learner = PricedLearner(
             actor, critic, target, for_actor, for_critic, log_alpha.clip(-14, 2)
@@ -78,15 +85,19 @@ class PricedSac(NamedTuple):
         return learner, {"value_loss": errors.mean(), "entropy": entropy}
 
     def _targets(self, learner: PricedLearner, batches: RelabelledBatch, noise: Array) -> Values:
-        later, _ = self._worth(learner.target, learner.actor, batches.following, noise)
-        targets, distribution = batches.gains + batches.discounts * later, self.critic.distribution
+        distribution, values = self.critic.distribution, partial(self.critic.values, learner.target)
+        temperature = jnp.float32(isinstance(distribution, Squashed))
+
+        def chosen(inputs: Array) -> Array:
+            return distribution.sample(learner.actor.for_loss(inputs), noise, temperature)
+
+        later = values(batches.following, chosen(batches.following))
+        targets = batches.gains + batches.discounts * later
         if isinstance(distribution, Squashed):
             return targets
-        options = self.critic.options(learner.target, batches.inputs, batches.samples)
-        chances = _chances(distribution, learner.actor(batches.inputs))
-        taken = batches.samples.reshape(chances.shape)
-        # A sum over entries would count what they do together several times, and diverge.
-        return targets + GAP * jnp.sum((taken - chances) * options, 2).mean(1)
+        both = jnp.stack([batches.samples, chosen(batches.inputs)])
+        taken, best = jax.vmap(values, (None, 0))(batches.inputs, both)
+        return targets + GAP * (taken - best)
 
     def _fit(self, fitted: tuple[Network, OptimiserState], rows: Any) -> tuple[Any, Array]:
         gradient, error = self.critic.gradient(fitted[0], *rows)
@@ -94,19 +105,18 @@ class PricedSac(NamedTuple):
 
     def _worth(
         self, critic: Network, actor: Network, inputs: Array, noise: Array
-    ) -> tuple[Values, Array]:
-        """The value of each stream under the actor, and the actor's entropy."""
+    ) -> tuple[Values, Array, Array]:
+        """The value of each stream under the actor, its entropy, and its bonus for exploring."""
         distribution, outputs = self.critic.distribution, actor.for_loss(inputs)
         if isinstance(distribution, Squashed):
             samples, log_density = distribution.draw(outputs, noise)
-            return self.critic.values(critic, inputs, samples), -log_density
-        samples = distribution.sample(outputs, noise, jnp.ones(()))
-        chances = _chances(distribution, outputs)
-        by_entry = jnp.sum(chances * self.critic.options(critic, inputs, samples), axis=2)
-        # Each entry gives an estimate of the one value, and its own part of the gradient.
-        surplus = jax.lax.stop_gradient(by_entry.sum(1) - by_entry.mean(1))
-        logs = distribution.log_softmax(outputs)
-        return by_entry.sum(1) - surplus, -jnp.sum(chances.reshape(logs.shape) * logs, axis=-1)
+            return self.critic.values(critic, inputs, samples), -log_density, -log_density
+        samples, valid = distribution.sample(outputs, noise, jnp.ones(())), distribution.valid
+        logs = distribution.log_softmax(outputs).reshape(-1, *valid.shape)
+        chances, options = jnp.exp(logs) * valid, self.critic.options(critic, inputs, samples)
+        # Only its gradient is used, of which each entry of the action gives its own part.
+        values = jnp.sum(chances[..., None] * options, (1, 2))
+        return values, -jnp.sum(chances * logs, (1, 2)), jnp.sum(logs.sum(2) / valid.sum(1), 1)
 
     def _wanted_entropy(self) -> Array:
         """It falls in training, so that the last episodes tell of the greedy policy."""
@@ -114,9 +124,4 @@ class PricedSac(NamedTuple):
         if isinstance(distribution, Squashed):
             return distribution.size * jnp.interp(self.progress, np.r_[0.5, 0.9], np.r_[-1, -2.5])
         most = np.log(distribution.valid.sum(axis=1)).sum()
-        return most * jnp.interp(self.progress, np.r_[0, 0.4, 0.8], np.r_[0.7, 0.15, 0.02])
-
-
-def _chances(distribution: Categorical, outputs: Array) -> Float[Array, "batch entries choices 1"]:
-    valid = distribution.valid[..., None]
-    return jnp.exp(distribution.log_softmax(outputs)).reshape(-1, *valid.shape) * valid
+        return most * jnp.interp(self.progress, np.r_[0, 0.4, 0.8], np.r_[0.97, 0.45, 0.05])

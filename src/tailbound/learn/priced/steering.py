@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tailbound.learn.constraints.window import Window, losses_of
-from tailbound.learn.priced.charges import share_over, steered_as
+from tailbound.learn.priced.charges import lightness, share_over, steered_as
 from tailbound.learn.problem import Problem
 from tailbound.policy.priced import Dial, has_budget
 from tailbound.risk.constraint import Constraint, is_hard
@@ -91,8 +91,10 @@ class Steering(NamedTuple):
             size = c.allowed + 1 / len(window.losses)
             scale = 2 * size
         else:
-            size, deviation = self.span, window.losses.std()
-            scale = 2 * deviation + 0.02 * abs(c.allowed) + 1e-30
+            size, deviation = self.span, window.losses.std() * lightness(c, window.losses)
+            # The more episodes a window holds, the smaller an excess that is no mere noise.
+            scale = min(max(8 / len(window.losses) ** 0.5, 0.5), 2) * deviation
+            scale += 0.02 * abs(c.allowed) + 1e-30
         left = ((ARRIVES - self.progress) / (ARRIVES - BEGINS)).clip(0, 1)
         leeway = size * ((1 + self.gauge.first_excess / size) ** left - 1)
         excess = window.risk(c) - c.allowed
