@@ -1,9 +1,9 @@
 """Tasks tried as a new user would, with no setting but the steps.
 
-    python benchmarks/few_steps.py [TASK ...] [--seeds 200 201 202] [--retarget]
+    python benchmarks/few_steps.py [TASK ...] [--seeds 200 201 202] [--retarget] [--algo NAME]
 
 By default it runs the field suite, and judges each task's rule beside the run. `--retarget` also
-sets each run for half and for twice its limit.
+sets each run for half and for twice its limit, and `--limit` trains for another one.
 """
 
 import argparse
@@ -49,7 +49,7 @@ OTHERS = {
     "car-goal": (CarGoal, *GOAL),
     "gamble": (Gamble, gamble.TASK.constraint, {"steps": 40_000}),
     "lotto": (Lotto, lotto.TASK.constraint, {"steps": 200_000}),
-    "taxi": ("Taxi-v4", "none", {}),
+    "taxi": ("Taxi-v4", "none", {"episodes": 1000}),
     "halfcheetah": ("halfcheetah-velocity", None, {"steps": 300_000}),
     "hopper": ("hopper-velocity", None, {"steps": 1_000_000}),
 }
@@ -61,13 +61,15 @@ def in_a_line(verdict: tb.Verdict) -> str:
     return f"{verdict.status} {verdict.mean_return:.5g} ± {error:.2g} / {', '.join(risks)}"
 
 
-def report(name: str, seed: int, retarget: bool) -> None:
+def report(name: str, seed: int, retarget: bool, algo: str | None, limit: float | None) -> None:
     if name in OTHERS:
         (env, constraint, options), rule = OTHERS[name], None
     else:
         env, constraint, rule, _ = field.load(name)
         options = {"total_steps": 200_000 if env.horizon <= 100 else 1_000_000}
-    run = tb.train(env, constraint, seed=seed, quiet=True, **options)
+    if limit is not None:
+        constraint = str(replace(parse(constraint), limit=limit))
+    run = tb.train(env, constraint, seed=seed, algo=algo, quiet=True, **options)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     spent = f"{run.simulator_steps:,} steps in all, {run.seconds:.0f} s, {megabytes} MB"
     print(f"{name} {seed}: {run.config['algo']} {in_a_line(run.verdict)}; {spent}", flush=True)
@@ -90,9 +92,11 @@ def report(name: str, seed: int, retarget: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=field.TUNING + field.HELD_OUT)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[200, 201, 202])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[400, 401, 402])
     parser.add_argument("--retarget", action="store_true")
+    parser.add_argument("--algo")
+    parser.add_argument("--limit", type=float)
     arguments = parser.parse_args()
     for task in arguments.tasks:
         for each in arguments.seeds:
-            report(task, each, arguments.retarget)
+            report(task, each, arguments.retarget, arguments.algo, arguments.limit)

@@ -14,6 +14,7 @@ import tailbound as tb
 from tailbound.cli.main import run as command
 from tailbound.cli.parsing import parse
 from tailbound.deploy.exported import Exported
+from tailbound.envs.observations import Observations
 from tailbound.runs import files
 from tailbound.runs.inheritance import bequeathed
 
@@ -150,6 +151,42 @@ def test_a_total_too_small_for_a_verdict_says_what_would_do():
 )
 def test_the_method_follows_from_the_kind_of_environment_and_the_steps(env, options, method):
     assert job_of(env, limit(4), **options).method.name == method
+
+
+def test_a_category_counts_as_one_reading_however_many_values_it_has():
+    small = job_of("Taxi-v4", "none").method
+    parts = {"a": gym.spaces.MultiDiscrete([9, 9]), "b": gym.spaces.Box(0, 1, (3, 4))}
+    assert (small.critic_width, small.discount) == (64, 1)
+    assert Observations.of(gym.spaces.Dict(parts)).readings == 14
+
+
+class Cellar(gym.Env):
+    """One barrel, to be sold bit by bit. Its price rises more slowly than 0.99 discounts."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.left = 0, 30
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        sold = min(int(action), self.left)
+        self.t, self.left = self.t + 1, self.left - sold
+        return np.float32([self.left / 30]), sold * 1.006**self.t, False, self.t == 120, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("discount", "waits"), [(None, True), (0.99, False)])
+def test_it_stores_for_as_long_as_that_pays(discount, waits):
+    best, algo = sum(1.006**t for t in range(91, 121)), tb.TailSAC(discount=discount)
+    run = tb.train(Cellar, "none", steps=60_000, algo=algo, quiet=True)
+    assert (run.verdict.mean_return > 0.93 * best) == waits
+
+
+@pytest.mark.slow
+def test_it_finds_a_reward_behind_actions_that_are_bad_almost_everywhere():
+    assert tb.train("Taxi-v4", "none", episodes=1000, quiet=True).verdict.mean_return > 7
 
 
 def test_a_begun_run_and_a_setting_each_keep_the_method_that_they_belong_to(tmp_path):

@@ -143,8 +143,16 @@ def test_a_replay_dealt_to_other_slots_holds_only_transitions_that_happened(prob
     assert new.written == 6 and kept == [(0, 1), (10, 11)]
 
 
-def calibrated(limit, seed):
-    """The return is minus the log price, and the loss is normal round 10 less that price."""
+def test_only_a_tail_that_is_cut_off_counts_as_light():
+    losses, c = norm.ppf(np.arange(0.5, 2000) / 2000), parse(LIMIT)
+    assert charges.lightness(c, 7 * losses + 3) == pytest.approx(1, abs=0.02)
+    assert charges.lightness(c, np.exp(losses)) == 1
+    halved = np.where(losses > 1, 0.5 + losses / 2, losses)
+    assert charges.lightness(c, halved) == pytest.approx(0.5 / halved.std(), abs=0.02)
+
+
+def calibrated(limit, seed, slope=1.0):
+    """The return is minus the log price, and the loss is normal round 10 less `slope` times it."""
     constraints = (parse(f"cvar(cost, 0.9) <= {limit}"),)
     spaces = job_of(Dice).problem.observations, Actions.of(gym.spaces.Discrete(2), None)
     memory, rng = Priced.init(constraints, 4), np.random.default_rng(seed)
@@ -152,7 +160,7 @@ def calibrated(limit, seed):
 
     def play(dialled, _):
         price = float(dialled.memory.dial.log_prices[0])
-        totals = np.column_stack([np.full(80, -price), rng.normal(10 - price, 1, 80)])
+        totals = np.column_stack([np.full(80, -price), rng.normal(10 - slope * price, 1, 80)])
         return Episodes(totals, np.zeros(2), np.ones(2))
 
     start = Dial(np.zeros(1), np.array([float(limit)]))
@@ -166,6 +174,13 @@ def test_calibration_ends_a_little_inside_the_limit():
     excess = norm.pdf(norm.ppf(0.9)) / 0.1
     slacks = [11 - (10 - calibrated(11, seed)[0] + excess) for seed in range(4)]
     assert all(0.05 < slack < 0.8 for slack in slacks), slacks
+
+
+def test_calibration_hastens_where_a_price_moves_the_risk_little():
+    """With a constant gain, eight rounds would not get there."""
+    excess = norm.pdf(norm.ppf(0.9)) / 0.1
+    risks = [10 - 0.2 * calibrated(11.7, seed, slope=0.2)[0] + excess for seed in range(4)]
+    assert max(risks) < 11.55, risks
 
 
 def test_calibration_gives_the_least_risk_where_the_limit_is_out_of_reach():

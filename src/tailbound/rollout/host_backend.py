@@ -56,7 +56,9 @@ class HostBackend:
             if spec.overlaps:  # the state of the last whole round is kept for a checkpoint
                 state = _copied(state)
             for iteration in range(first, first + spec.iterations):
-                policy = jax.tree.map(np.array, spec.policy_of(state))
+                policy = spec.policy_of(state)
+                if spec.overlaps:  # the update is about to write over it
+                    policy = jax.tree.map(np.array, policy)
                 segment, stats = ahead or collect(policy)
                 learnt = update.start(state, segment, aims, iteration, key)
                 ahead = collect(policy) if spec.overlaps and iteration + 1 < spec.total else None
