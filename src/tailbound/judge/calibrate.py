@@ -84,7 +84,10 @@ class Calibration:
         memory, rounds = priced(policy), list[Attempt]()
         trained = np.asarray(memory.dial.log_prices)
         cheapest, dearest = trained - BAND, np.minimum(trained + BAND, DEAREST)
-        dial, gains, signs = start, np.ones(len(trained)), np.zeros(len(trained))
+        # A limit that was out of reach while exploring may be within reach of the greedy policy.
+        most = [math.inf if c.counts_episodes else c.threshold for c in self.constraints]
+        dial = start._replace(budgets=np.minimum(start.budgets, most))
+        gains, signs = np.ones(len(trained)), np.zeros(len(trained))
         for index in range(count):
             dialled = replace(policy, memory=memory.at(Dial(*map(jnp.float32, dial))))
             rounds.append(own := Attempt(dialled, dial, play(dialled, index)))

@@ -78,7 +78,7 @@ class PricedSac(NamedTuple):
         # A target that repeats a share of itself settles more slowly by as much.
         share = AVERAGING / (1 - GAP * isinstance(self.critic.distribution, Categorical))
         target = jax.tree.map(lambda old, new: old + share * (new - old), learner.target, critic)
-        log_alpha = learner.log_alpha + 0.01 * jnp.clip(self._wanted_entropy() - entropy, -1, 1)
+        log_alpha = learner.log_alpha + 0.01 * self._shortfall(entropy).clip(-1, 1)
         learner = PricedLearner(
             actor, critic, target, for_actor, for_critic, log_alpha.clip(-14, 2)
         )
@@ -118,10 +118,15 @@ class PricedSac(NamedTuple):
         values = jnp.sum(chances[..., None] * options, (1, 2))
         return values, -jnp.sum(chances * logs, (1, 2)), jnp.sum(logs.sum(2) / valid.sum(1), 1)
 
-    def _wanted_entropy(self) -> Array:
-        """It falls in training, so that the last episodes tell of the greedy policy."""
-        distribution = self.critic.distribution
+    def _shortfall(self, entropy: Array) -> Array:
+        """The wanted entropy falls, so that the last episodes tell of the greedy policy.
+
+        A discrete one is compared by its ratio, or α would hardly move as it nears 0.
+        """
+        distribution, progress = self.critic.distribution, self.progress
         if isinstance(distribution, Squashed):
-            return distribution.size * jnp.interp(self.progress, np.r_[0.5, 0.9], np.r_[-1, -2.5])
+            wanted = jnp.interp(progress, np.r_[0.5, 0.9], np.r_[-1, -2.5])
+            return distribution.size * wanted - entropy
+        share = jnp.interp(progress, np.r_[0, 0.4, 0.7, 0.85], np.r_[0.97, 0.45, 0.08, 0.015])
         most = np.log(distribution.valid.sum(axis=1)).sum()
-        return most * jnp.interp(self.progress, np.r_[0, 0.4, 0.8], np.r_[0.97, 0.45, 0.05])
+        return jnp.log((share * most + 1e-6) / (entropy + 1e-6))
