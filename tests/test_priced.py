@@ -151,12 +151,15 @@ def test_only_a_tail_that_is_cut_off_counts_as_light():
     assert charges.lightness(c, halved) == pytest.approx(0.5 / halved.std(), abs=0.02)
 
 
+def dialled_policy(constraints):
+    spaces = job_of(Dice).problem.observations, Actions.of(gym.spaces.Discrete(2), None)
+    return Policy(*spaces, 1, Priced.init(constraints, 4), None, None, jnp.zeros(()))
+
+
 def calibrated(limit, seed, slope=1.0):
     """The return is minus the log price, and the loss is normal round 10 less `slope` times it."""
     constraints = (parse(f"cvar(cost, 0.9) <= {limit}"),)
-    spaces = job_of(Dice).problem.observations, Actions.of(gym.spaces.Discrete(2), None)
-    memory, rng = Priced.init(constraints, 4), np.random.default_rng(seed)
-    policy = Policy(*spaces, 1, memory, None, None, jnp.zeros(()))
+    policy, rng = dialled_policy(constraints), np.random.default_rng(seed)
 
     def play(dialled, _):
         price = float(dialled.memory.dial.log_prices[0])
@@ -180,7 +183,22 @@ def test_calibration_hastens_where_a_price_moves_the_risk_little():
     """With a constant gain, eight rounds would not get there."""
     excess = norm.pdf(norm.ppf(0.9)) / 0.1
     risks = [10 - 0.2 * calibrated(11.7, seed, slope=0.2)[0] + excess for seed in range(4)]
-    assert max(risks) < 11.55, risks
+    assert np.mean(risks) < 11.5, risks
+
+
+def test_a_tail_that_rests_on_the_limit_steps_back_if_the_verdict_would_doubt_it():
+    """The policy spends its budget in whole units, and training has seen steps of 30."""
+    constraints = (parse("cvar(cost, 0.9) <= 16"),)
+    policy = dialled_policy(constraints)
+
+    def play(dialled, _):
+        spent = np.round(float(dialled.memory.dial.budgets[0]))
+        return Episodes(np.full((250, 2), spent), np.zeros(2), np.ones(2))
+
+    late = Episodes(np.r_[np.full((200, 2), 16.0), [[16, 45]]], np.zeros(2), np.full(2, 30.0))
+    calibration = Calibration(constraints, totals_of(constraints), 5000, [late])
+    choice = calibration.choose(policy, Dial(np.zeros(1), np.array([16.0])), play, 8)
+    assert choice.validated.totals.max() == 15
 
 
 def test_calibration_gives_the_least_risk_where_the_limit_is_out_of_reach():

@@ -187,6 +187,8 @@ def _outlook(
         error = 1.0 if risk > c.allowed else max(error, -0.5)
     elif passes and risk == c.allowed:
         error = -NUDGE
+    elif not (passes or noise):  # all of the tail is on one value, which a small move leaves alone
+        error = max(error, 1.0)
     elif c.counts_episodes:  # a price divides a chance, and does not subtract from it
         error = 0.4 * math.log(max(1 + 3 * error, 1e-3))
     # The spread stands in for the noise, which a small sample of a tail can miss altogether.
