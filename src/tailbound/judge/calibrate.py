@@ -204,7 +204,7 @@ def _wanted_budget(
     if c.counts_episodes or not has_budget(c):
         return budget
     at_risk = float(np.quantile(losses, 1 - share_over(c)))
-    if excess <= 0:
+    if excess <= 0 or at_risk == losses.max():  # such a tail rests on the budget
         return budget - excess
     if dearest and at_risk > budget:
         return at_risk - 0.1 * excess
