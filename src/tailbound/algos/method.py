@@ -30,6 +30,8 @@ class Method(ABC):
     learns_while_collecting: ClassVar[bool] = False
     """Whether a segment may come from the policy before the latest update, as a replay's may.
     A Gymnasium environment is then stepped during `update`."""
+    follows_aims: ClassVar[bool] = True
+    """Whether `update` reads `aims`. If not, they are neither tightened nor logged."""
     code_digest: ClassVar[str | None]
     """The digest of a user's source files, where those are known. A built-in method has none."""
 

@@ -49,6 +49,7 @@ class TailSAC(Method):
     name: ClassVar[str] = "tail-sac"
     summary: ClassVar[str] = "the default for few steps: off-policy, and one run serves many limits"
     learns_while_collecting: ClassVar[bool] = True
+    follows_aims: ClassVar[bool] = False
 
     updates: int | None = None
     """The critic's gradient steps in all."""

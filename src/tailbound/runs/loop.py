@@ -158,7 +158,7 @@ def _round(job: Job, trainer: Trainer, training: Training, began: float) -> tupl
         )
     rounds, planned = int(training.rounds) + 1, job.plan.rounds
     aims = training.aims
-    if rounds % math.ceil(ROUNDS_BETWEEN_AIMS * planned) == 0:
+    if job.method.follows_aims and rounds % math.ceil(ROUNDS_BETWEEN_AIMS * planned) == 0:
         aims = _aims(job, episode_log, rounds / planned)
     seconds = time.monotonic() - began
     latest = episode_log.latest(max(int(stats.whole.sum()), FEWEST_EPISODES))
@@ -175,6 +175,7 @@ def _round(job: Job, trainer: Trainer, training: Training, began: float) -> tupl
     row |= {
         f"aim of {c}": float(limit)
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)
+        if job.method.follows_aims
     }
     kept = state, env_state, episode_log, aims, snapshots
     return Training(np.array(rounds), np.array(seconds), *kept), row
