@@ -1,6 +1,6 @@
 """Tasks tried as a new user would, with no setting but the steps.
 
-    python benchmarks/few_steps.py [TASK ...] [--seeds 200 201 202] [--retarget] [--algo NAME]
+    python benchmarks/few_steps.py [TASK ...] [--seeds N ...] [--retarget] [--algo NAME] [--limit X]
 
 By default it runs the field suite, and judges each task's rule beside the run. `--retarget` also
 sets each run for half and for twice its limit, and `--limit` trains for another one.

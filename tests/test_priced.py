@@ -180,7 +180,7 @@ def test_calibration_ends_a_little_inside_the_limit():
 
 
 def test_calibration_hastens_where_a_price_moves_the_risk_little():
-    """With a constant gain, eight rounds would not get there."""
+    """With a gain that never grows, the mean is 11.53."""
     excess = norm.pdf(norm.ppf(0.9)) / 0.1
     risks = [10 - 0.2 * calibrated(11.7, seed, slope=0.2)[0] + excess for seed in range(4)]
     assert np.mean(risks) < 11.5, risks

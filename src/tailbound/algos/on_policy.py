@@ -60,8 +60,16 @@ class OnPolicy(Method):
         multipliers, pace = rule.multipliers(observed), rule.pace(observed, after)
         advantage = actor_critic.lagrangian(estimates, multipliers)
         batch = Batch(
-            problem, self.learning, segment, estimates, advantage, progress, pace, multipliers
-        )._replace(noise_is_margin=rule.noise_is_margin(observed))
+            problem,
+            self.learning,
+            segment,
+            estimates,
+            advantage,
+            progress,
+            pace,
+            multipliers,
+            rule.noise_is_margin(observed),
+        )
         learner, metrics = self.policy_step()(learner, batch, key)
         return OnPolicyState(learner, observed), metrics | rule.metrics(observed)
 

@@ -122,6 +122,7 @@ def steps_are_few(env_info: EnvInfo, steps: int | None, tuned: bool) -> bool:
 def tail_sac(problem: Problem) -> dict[str, Any]:
     short, inputs = problem.bounded and problem.decisions <= 100, problem.observations.readings
     simple = inputs <= 12
+    sees_the_end = short or (simple and problem.bounded)
     parent, inherited = (problem.parent.network.widths, 10**6) if problem.parent else ([], 0)
     return {
         # One for every second decision, and no more than two cores do in a few minutes.
@@ -134,9 +135,7 @@ def tail_sac(problem: Problem) -> dict[str, Any]:
         "weight_decay": min(max(inputs / 85, 0.3), 0.7),
         # A discount spends today what should be stored. It pays only where the critic could not
         # see to the end anyway, as its errors over many inputs add up along a long episode.
-        "discount": 1.0
-        if short or (simple and problem.bounded)
-        else max(0.99**problem.repeat, 0.9),
+        "discount": 1.0 if sees_the_end else max(0.99**problem.repeat, 0.9),
         # Longer returns hold later actions that another price or budget chose. That is worth it
         # only where one small action does too little to show in the next state's value.
         "lookahead": 1 if short or problem.actions.categorical else 3,

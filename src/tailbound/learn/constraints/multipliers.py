@@ -48,8 +48,7 @@ class LogMultiplier(NamedTuple):
         most: float = MOST,
     ) -> "LogMultiplier":
         ceiling = math.log(first) + progress * math.log(MOST / first)
-        if most < MOST:
-            ceiling = jnp.minimum(ceiling, math.log(max(most, first)))
+        ceiling = jnp.minimum(ceiling, math.log(max(most, first)))
         step = 0.05 * (1 - progress) * replaced * error
         log = jnp.clip(self.log + step * started, math.log(OFFSET), ceiling)
         value = jnp.exp(log + (0.5 + progress) * error) - OFFSET

@@ -22,7 +22,7 @@ from jaxtyping import Array, Float
 from tailbound.learn.constraints.hard import STEERED_TAIL
 from tailbound.learn.constraints.penalty import is_earned
 from tailbound.policy.priced import Priced
-from tailbound.risk.constraint import Constraint, is_hard
+from tailbound.risk.constraint import Constraint, is_hard, is_hard_zero
 from tailbound.risk.measures import BestCVaR, Chance, Cpw, CVaR, Mean, Wang, Worst
 
 JUMP = 2.0
@@ -62,11 +62,9 @@ def lightness(constraint: Constraint, losses: Any) -> Any:
 
 def steered_as(constraint: Constraint) -> Constraint:
     """The worst episode is too noisy to steer by. Under a limit of 0, their share is counted."""
-    if not is_hard(constraint):
-        return constraint
-    if constraint.threshold:
-        return replace(constraint, measure=STEERED_TAIL)
-    return replace(constraint, measure=Chance(0.0))
+    if is_hard_zero(constraint):
+        return replace(constraint, measure=Chance(0.0))
+    return replace(constraint, measure=STEERED_TAIL) if is_hard(constraint) else constraint
 
 
 def slopes(constraint: Constraint) -> tuple[float, float]:
