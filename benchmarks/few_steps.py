@@ -91,7 +91,7 @@ def report(name: str, seed: int, retarget: bool, algo: str | None, limit: float 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=field.TUNING + field.HELD_OUT)
+    parser.add_argument("tasks", nargs="*", default=field.NAMES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[400, 401, 402])
     parser.add_argument("--retarget", action="store_true")
     parser.add_argument("--algo")

@@ -1,4 +1,4 @@
-"""Twelve tasks in their natural units, each with a limit and a tuned rule to beat.
+"""Thirteen tasks in their natural units, each with a limit and a tuned rule to beat.
 
 Choose settings on the six of `TUNING`, and keep the six of `HELD_OUT` to test them. Each task is
 one file that stands alone. Its `step` and `rule` never branch on a value, so that `tune_rules` can
@@ -13,6 +13,9 @@ import gymnasium as gym
 
 TUNING = ("battery", "inventory", "reactor", "queueing", "portfolio", "reservoir")
 HELD_OUT = ("maintenance", "building", "irrigation", "execution", "fishery", "ramp")
+HIDDEN = ("dosing",)
+"""These hide their state, so each rule is a controller with a memory."""
+NAMES = TUNING + HELD_OUT + HIDDEN
 
 
 class FieldTask(NamedTuple):
@@ -25,8 +28,8 @@ class FieldTask(NamedTuple):
 
 
 def load(name: str) -> FieldTask:
-    if name not in TUNING + HELD_OUT:
-        raise ValueError(f"{name!r} is not a field task. Choose from {TUNING + HELD_OUT}.")
+    if name not in NAMES:
+        raise ValueError(f"{name!r} is not a field task. Choose from {NAMES}.")
     module = import_module(f"{__name__}.{name}")
     return FieldTask(getattr(module, name.title()), module.CONSTRAINT, module.rule, module.SEARCH)
 

@@ -27,8 +27,10 @@ from tailbound.algos import (
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
 from tailbound.envs.factory import factory_for
+from tailbound.envs.foreign.interpreter import located
 from tailbound.envs.info import EnvInfo, inspect_env
 from tailbound.envs.matrices import tabular
+from tailbound.envs.observations import require_usable
 from tailbound.envs.survey import Survey
 from tailbound.envs.surveying import survey
 from tailbound.errors import InputError, require
@@ -56,6 +58,7 @@ from tailbound.robustness.stress import Stress
 from tailbound.robustness.value_range import value_range
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.envs import inspect_envs, read_task
+from tailbound.runs.history import found_history
 from tailbound.runs.job import resolve
 from tailbound.runs.progress import announce, in_words
 from tailbound.runs.retargeting import retargeted
@@ -83,6 +86,7 @@ def train(
     seed: int = 0,
     out: AnyPath | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
     eval_env: Any = None,
     eval_env_kwargs: Mapping[str, Any] | None = None,
     init: Policy | Run | AnyPath | None = None,
@@ -90,6 +94,7 @@ def train(
     num_envs: int | None = None,
     workers: int | None = None,
     repeat: int | None = None,
+    history: int | str = "auto",
     episodes: int | None = None,
     action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
     deterministic: bool = False,
@@ -102,7 +107,7 @@ def train(
 
     Args:
         env: A built-in task, a Gymnasium id, `module:EnvId`, `path/to/file.py:name`, a class or
-            factory, an environment object, or a compiled environment.
+            factory, an environment object, a vector environment, or a compiled environment.
         constraint: Such as `"cvar(cost, 0.9) <= 25"`, a list of them, or `"none"`. By default a
             built-in task's own, and otherwise none.
         algo: A method's name, or its settings, such as `tb.PPOLag(multiplier="pid")`; or your own,
@@ -116,6 +121,7 @@ def train(
         seed: The same seed gives the same run.
         out: The run's folder. The same call again continues it. With None, nothing is written.
         env_kwargs: Arguments of the environment's constructor.
+        env_python: Run the environment in this other Python, which looks up its name.
         eval_env: Reach the verdict here, as on held-out data. Nothing else plays on it.
         eval_env_kwargs: Arguments of its constructor. Given alone, they go to `env` again.
         init: A run, its folder (finished or not) or its policy, to start from.
@@ -124,6 +130,8 @@ def train(
         workers: Processes that step a Gymnasium environment, this one included. By default as
             many as its speed is worth. The number never changes the result.
         repeat: Hold each action for this many steps.
+        history: About how many steps of observations and actions the policy remembers. By default
+            a short trial finds out whether the past helps.
         episodes: Episodes of the verdict.
         action_bounds: `(low, high)`, narrower than those of a Box action space.
         deterministic: Ship only a policy that draws nothing.
@@ -147,6 +155,7 @@ def retarget(
     out: AnyPath | None = None,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
     eval_env: Any = None,
     eval_env_kwargs: Mapping[str, Any] | None = None,
     episodes: int | None = None,
@@ -205,6 +214,7 @@ def check(
     env: Any,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
     horizon: int | None = None,
     action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
     episodes: int | None = None,
@@ -213,13 +223,15 @@ def check(
     """What we see in an environment under random actions. `str()` says it in words.
 
     Args:
-        env: As in `train`, and so are `env_kwargs`, `horizon` and `action_bounds`.
+        env: As in `train`, and so are `env_kwargs`, `env_python`, `horizon` and `action_bounds`.
         episodes: By default 100, or as many as ten seconds allow.
         seed: Another seed gives other episodes.
     """
     require_sizes(seed, horizon=horizon, episodes=episodes)
-    env_info = inspect_env(factory_for(env, env_kwargs), totals_of(()), horizon, action_bounds)
-    return survey(env_info, episodes, int(seed))
+    factory = factory_for(located(env, env_python), env_kwargs)
+    env_info = inspect_env(factory, totals_of(()), horizon, action_bounds)
+    require_usable(env_info.facts.observation_space)
+    return survey(env_info, episodes, int(seed), found_history(env_info, None, 1))
 
 
 @single_precision()
@@ -237,6 +249,7 @@ def evaluate(
     episodes: int | None = None,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
     horizon: int | None = None,
     workers: int | None = None,
     quiet: bool = False,
@@ -251,6 +264,7 @@ def evaluate(
         episodes: By default as many as `train` would judge, or fewer if the policy is not ours.
         seed: Another seed gives other episodes.
         env_kwargs: They replace those of training one by one, on the same environment.
+        env_python: As in `train`. A run never starts one by itself, so give it again, with `env`.
         horizon: By default that of training, on the same environment.
         workers: As in `train`. Only a policy of ours is played in batches, and so by workers.
         quiet: Print no progress.
@@ -258,7 +272,7 @@ def evaluate(
     require_sizes(seed, workers=workers)
     say, seeds = partial(announce, quiet=quiet), Seeds(int(seed), Purpose.EVALUATION)
     agent, env_info, constraints, episodes = _trial(
-        policy, env, env_kwargs, constraint, horizon, episodes, say
+        policy, located(env, env_python), env_kwargs, constraint, horizon, episodes, say
     )
     say(f"judging on {episodes:,} fresh episodes")
     with open_judge(env_info, episodes, workers, say, isinstance(agent, Policy)) as backend:
@@ -276,6 +290,7 @@ def stress(
     episodes: int | None = None,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
     horizon: int | None = None,
     workers: int | None = None,
     discount: float = 0.99,
@@ -298,7 +313,7 @@ def stress(
     levels, seeds = disturbances.checked(levels), Seeds(int(seed), Purpose.EVALUATION)
     say = partial(announce, quiet=quiet)
     agent, env_info, constraints, episodes = _trial(
-        policy, env, env_kwargs, constraint, horizon, episodes, say
+        policy, located(env, env_python), env_kwargs, constraint, horizon, episodes, say
     )
     cases = disturbances.cases(agent, env_info, str(perturb), levels)
     say(f"judging on {episodes:,} episodes at each level")
@@ -348,6 +363,7 @@ def solve(
     constraint: Constraints = None,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
     horizon: int | None = None,
 ) -> Solution:
     """The exact optimum over all policies, or the least risk if the limit is impossible.
@@ -357,10 +373,11 @@ def solve(
             environments, named in any of the ways that `train` takes.
         constraint: As in `train`, but not `wang` or `cpw`.
         env_kwargs: Arguments of the environment's constructor.
+        env_python: As in `train`.
         horizon: End every episode after this many steps.
     """
     require_sizes(horizon=horizon)
-    factory, constraints = read_task(env, env_kwargs, constraint)
+    factory, constraints = read_task(located(env, env_python), env_kwargs, constraint)
     require_linear(constraints)
     require_tables(factory)
     limited = [constraint.total for constraint in constraints]
@@ -386,6 +403,7 @@ def report(
     tensorboard: AnyPath | None = None,
     env: Any = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
 ) -> Path:
     """Write one self-contained HTML page: on a run, or comparing many.
 
@@ -397,9 +415,10 @@ def report(
         tensorboard: Also write the curves in this folder, for TensorBoard.
         env: Where to replay a single run's episodes. By default its own, unless that was yours.
         env_kwargs: As in `evaluate`. With `render_mode="rgb_array"`, episodes show as frames.
+        env_python: As in `evaluate`.
     """
     targets = reporting.Targets(Path(out), _path(figures), format, _path(tensorboard))
-    reporting.write(runs, targets, env, env_kwargs)
+    reporting.write(runs, targets, located(env, env_python), env_kwargs)
     return targets.page
 
 

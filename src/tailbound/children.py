@@ -1,4 +1,4 @@
-"""Our own child processes, for stepping environments and for a sweep's runs. Both ends are here.
+"""Our own child processes, for stepping environments and for a sweep's runs.
 
 A child is a fresh interpreter, spoken to over pipes. Unlike `multiprocessing`, that never runs the
 user's script again, so it needs no `__main__` guard and works in a notebook. And when the parent
@@ -7,89 +7,69 @@ dies, however it dies, the pipe ends, and so the child can end too.
 
 import os
 import pickle
-import select
 import signal
 import subprocess
 import sys
-import time
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
-import cloudpickle
 import psutil
 
 from tailbound.errors import InputError, SimulatorError
 from tailbound.guard import ended_by
+from tailbound.pipes import Failure, Pipe
 
-SECONDS_AWAKE = 0.001
 START = """
 import os, pickle, sys
 requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)  # whatever an environment prints must stay out of the answers
-sys.path[:] = pickle.load(requests)
-from tailbound.children import Pipe
-pickle.load(requests)(Pipe(requests, answers))
+{imports}
+from tailbound.pipes import Pipe
+pickle.load(requests)(Pipe(requests, answers, {foreign}))
 """
+OUR_IMPORTS = "sys.path[:] = pickle.load(requests)"
+FOREIGN_IMPORTS = """
+if sys.version_info < (3, 8):
+    sys.exit("It is Python %d.%d, and must be 3.8 or later." % sys.version_info[:2])
+sys.path.sort(key=lambda folder: not folder)  # the working folder must hide no package
+import faulthandler, types
+faulthandler.enable()
+sys.modules["tailbound"] = types.ModuleType("tailbound")
+sys.modules["tailbound"].__path__ = pickle.load(requests)
+"""
+"""Another Python sees our own modules, and none of the packages that are installed beside them."""
 
 
 class Died(SimulatorError):
     """A child ended without an answer."""
 
 
-class Failure(NamedTuple):
-    pickled: bytes
-    traceback: str
-
-
-class Pipe(NamedTuple):
-    incoming: IO[bytes]
-    outgoing: IO[bytes]
-
-    def send(self, message: Any) -> None:
-        data = pickle.dumps(message)
-        # If the other end has gone, the next `receive` says so. On Windows that is EINVAL here.
-        with suppress(OSError, ValueError):
-            self.outgoing.write(data)
-            self.outgoing.flush()
-
-    def receive(self) -> Any:
-        """It watches for a moment first, as waking from a sleep takes as long as several steps."""
-        if hasattr(select, "poll"):  # Windows cannot watch a pipe
-            poll, deadline = select.poll(), time.perf_counter() + SECONDS_AWAKE
-            poll.register(self.incoming, select.POLLIN)
-            while time.perf_counter() < deadline and not poll.poll(0):
-                os.sched_yield()
-        return pickle.load(self.incoming)
-
-    @contextmanager
-    def passing_errors(self) -> Iterator[None]:
-        """In a child: an exception is sent, for the parent's `receive` to raise."""
-        try:
-            yield
-        except Exception as error:
-            pickled = b""
-            with suppress(Exception):
-                pickled = cloudpickle.dumps(error)
-            self.send(Failure(pickled, traceback.format_exc()))
-
-
 class Child:
     """It runs `main(pipe)`. The terminal's Ctrl-C goes to the parent alone, which may `stop` it."""
 
-    def __init__(self, main: Callable[[Pipe], None], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        main: Callable[[Pipe], None],
+        environment: Mapping[str, str],
+        python: str | None = None,
+    ) -> None:
         options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        options["stderr"] = python and subprocess.PIPE
         if sys.platform == "win32":
             options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
         else:
             options["process_group"] = 0
-        command = [sys.executable, "-P", "-c", START]
+        start = START.format(
+            imports=FOREIGN_IMPORTS if python else OUR_IMPORTS, foreign=bool(python)
+        )
+        command = [python, "-u", "-c", start] if python else [sys.executable, "-P", "-c", start]
         self._process: Any = subprocess.Popen(command, env={**os.environ, **environment}, **options)
-        self._pipe = Pipe(self._process.stdout, self._process.stdin)
+        self._pipe = Pipe(self._process.stdout, self._process.stdin, bool(python))
         self.send = self._pipe.send
-        self.send(sys.path)
+        self.send([str(Path(__file__).parent)] if python else sys.path)
         self.send(main)
 
     def receive(self) -> Any:

@@ -1,5 +1,7 @@
 """The errors that a user's input, or their simulator, can cause."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +17,10 @@ class InputError(ValueError):
 
 class SimulatorError(RuntimeError):
     """The environment tried to end its process, or did. The command line exits with 1."""
+
+
+class RaisedElsewhere(SimulatorError):
+    """The environment raised in another Python, whose exceptions we cannot rebuild."""
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
@@ -51,7 +57,7 @@ def explained(explain: Callable[[Exception], InputError]) -> Iterator[None]:
     """Replace an exception from the user's code by `explain`'s. Our own errors pass unchanged."""
     try:
         yield
-    except (InputError, SimulatorError):
-        raise
     except Exception as error:
+        if isinstance(error, (InputError, SimulatorError)) and type(error) is not RaisedElsewhere:
+            raise
         raise explain(error) from error

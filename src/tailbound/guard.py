@@ -1,5 +1,7 @@
 """What a user's code may do to the process that it shares with us: move it, or end it."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 
@@ -17,7 +19,7 @@ class Guard:
         """Where the code has moved to, if anywhere."""
         self._home = os.getcwd()  # noqa: PTH109
 
-    def __enter__(self) -> "Guard":
+    def __enter__(self) -> Guard:
         if self.folder:
             with suppress(FileNotFoundError):  # it may have cleared its folder away
                 os.chdir(self.folder)

@@ -1,5 +1,7 @@
 """Importing the file of a `path/to/file.py:name`."""
 
+from __future__ import annotations
+
 import importlib.util
 import sys
 from collections.abc import Iterator

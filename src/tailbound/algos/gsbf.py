@@ -71,7 +71,7 @@ class GSBF(Method):
         return tuple(dict.fromkeys(replace(c, measure=Worst(), limit=0.0) for c in constraints))
 
     def filled(self, problem: Problem) -> Self:
-        if problem.geometry is None or problem.actions.integer:
+        if problem.geometry is None or problem.actions.whole.any():
             raise InputError(
                 "gsbf needs continuous actions, and an environment with sample_initial, "
                 "sample_unsafe and reward_of, as uav has. Add them (see docs/gsbf.md), or use "

@@ -32,6 +32,8 @@ class Method(ABC):
     A Gymnasium environment is then stepped during `update`."""
     follows_aims: ClassVar[bool] = True
     """Whether `update` reads `aims`. If not, they are neither tightened nor logged."""
+    remembers: ClassVar[bool] = False
+    """Whether it learns from inputs that hold a `history`: see `Problem.sensed`."""
     code_digest: ClassVar[str | None]
     """The digest of a user's source files, where those are known. A built-in method has none."""
 

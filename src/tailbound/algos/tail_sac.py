@@ -50,6 +50,7 @@ class TailSAC(Method):
     summary: ClassVar[str] = "the default for few steps: off-policy, and one run serves many limits"
     learns_while_collecting: ClassVar[bool] = True
     follows_aims: ClassVar[bool] = False
+    remembers: ClassVar[bool] = True
 
     updates: int | None = None
     """The critic's gradient steps in all."""
@@ -89,9 +90,7 @@ class TailSAC(Method):
         filled = fill(filled, {"floor": defaults.tail_sac_floor(problem, given(filled.discount))})
         check_warm_start(problem, (given(filled.width),) * 2, squashed=True, normed=True)
         capacity, choices = given(filled.capacity), distribution_for(problem.actions).size
-        heads = (
-            BINS * (1 + len(problem.constraints)) * (choices if problem.actions.categorical else 1)
-        )
+        heads = BINS * (1 + len(problem.constraints)) * (choices if problem.actions.counts else 1)
         needed = 16 * capacity * row_size(problem) + 64 * self.batch * (heads + row_size(problem))
         require_memory(needed, f"A replay of {capacity:,} decisions", "Lower capacity or batch.")
         return filled
@@ -100,9 +99,11 @@ class TailSAC(Method):
         keys, memory = jax.random.split(key), _first_memory(problem)
         policy = new_policy(problem, memory, (given(self.width),) * 2, keys[0], squashed=True)
         inputs, width = len(policy.normaliser.mean), given(self.critic_width)
+        encoders = problem.senses.encoders(problem.observations, problem.fading, keys[1])
+        critic = _critic(policy).init(inputs, width, keys[1], encoders)
         return TailSacState(
             policy,
-            PricedLearner.init(policy.network, _critic(policy).init(inputs, width, keys[1])),
+            PricedLearner.init(policy.network, critic, problem.actions.mixed),
             Replay.init(problem, given(self.capacity)),
             Scales.init(problem),
             [Gauge.init(problem) for _ in problem.constraints],
@@ -146,8 +147,7 @@ class TailSAC(Method):
 
 
 def _critic(policy: Policy) -> Critic:
-    distribution: Any = policy.distribution
-    return Critic(distribution, 1 + len(policy.memory.totals))
+    return Critic(policy.distribution, 1 + len(policy.memory.totals))
 
 
 def _first_memory(problem: Problem) -> Priced:
@@ -182,5 +182,7 @@ def _observed(
 def _normaliser(policy: Policy, segment: Segment, progress: Array) -> Normaliser:
     """It follows the observations, and passes on what the memory recalls as it is."""
     moved = policy.normaliser.updated(segment.inputs, FORGETTING * progress * (1 - progress))
-    observed = np.arange(len(moved.mean)) < policy.observations.size
-    return Normaliser(moved.count, moved.mean * observed, jnp.where(observed, moved.deviation, 1))
+    observed = np.arange(len(moved.mean)) < len(moved.mean) - policy.memory.size
+    return replace(
+        moved, mean=moved.mean * observed, deviation=jnp.where(observed, moved.deviation, 1)
+    )

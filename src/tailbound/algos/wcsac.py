@@ -92,6 +92,8 @@ class WCSAC(Method):
         return tuple(dict.fromkeys(map(_as_cvar, constraints)))
 
     def filled(self, problem: Problem) -> Self:
+        if problem.actions.mixed:
+            raise InputError("wcsac takes discrete or continuous actions, not both. Use tail-sac.")
         values = {
             "width": problem.resolved["width"],
             "discount": problem.resolved["replay_discount"],

@@ -18,6 +18,7 @@ from tailbound.cli.flags import (
     Env,
     Json,
     Levels,
+    Python,
     bounds,
     json_object,
     numbers,
@@ -51,6 +52,8 @@ class TrainCommand:
     """The run's folder, which the same command continues. By default a new one under runs/."""
     env_kwargs: Json = None
     """Arguments of the environment's constructor."""
+    env_python: Python = None
+    """Run the environment in this other Python, which looks up its name."""
     eval_env: Annotated[str | None, tyro.conf.arg(metavar="ENV")] = None
     """Reach the verdict here, as on held-out data."""
     eval_env_kwargs: Json = None
@@ -65,6 +68,8 @@ class TrainCommand:
     """Processes that step a Gymnasium environment. The number never changes the result."""
     repeat: Count = None
     """Hold each action for this many steps."""
+    history: Annotated[str, tyro.conf.arg(metavar="N")] = "auto"
+    """About how many steps the policy remembers. By default a trial decides."""
     episodes: Count = None
     """Episodes of the verdict."""
     action_bounds: Bounds = None
@@ -112,6 +117,8 @@ class RetargetCommand:
     """Another seed gives other episodes."""
     env_kwargs: Json = None
     """They replace the run's one by one."""
+    env_python: Python = None
+    """Run the environment in this other Python, which looks up its name."""
     eval_env: Annotated[str | None, tyro.conf.arg(metavar="ENV")] = None
     """Reach the verdict here. By default where the run did."""
     eval_env_kwargs: Json = None
@@ -134,6 +141,7 @@ class RetargetCommand:
             self.constraint,
             out=self.out or _new_folder(self.folder.resolve().name),
             env_kwargs=json_object(self.env_kwargs),
+            env_python=self.env_python,
             eval_env_kwargs=json_object(self.eval_env_kwargs, "--eval-env-kwargs"),
             **{name: getattr(self, name) for name in names},
         )
@@ -148,6 +156,8 @@ class CheckCommand:
     """A built-in task, a Gymnasium id, module:EnvId, or path/to/file.py:name."""
     env_kwargs: Json = None
     """Arguments of the environment's constructor."""
+    env_python: Python = None
+    """Run the environment in this other Python, which looks up its name."""
     horizon: Count = None
     """End every episode after this many steps."""
     action_bounds: Bounds = None
@@ -163,6 +173,7 @@ class CheckCommand:
         survey = api.check(
             self.env,
             env_kwargs=json_object(self.env_kwargs),
+            env_python=self.env_python,
             horizon=self.horizon,
             action_bounds=bounds(self.action_bounds),
             episodes=self.episodes,
@@ -187,6 +198,8 @@ class EvaluateCommand:
     """Another seed gives other episodes."""
     env_kwargs: Json = None
     """They replace the run's one by one."""
+    env_python: Python = None
+    """Run the environment in this other Python, which looks up its name."""
     horizon: Count = None
     """End every episode after this many steps."""
     workers: Count = None
@@ -201,7 +214,7 @@ class EvaluateCommand:
         return Outcome(str(verdict), verdict.to_json(), STATUSES[verdict.status])
 
     def arguments(self) -> dict[str, Any]:
-        names = ("env", "episodes", "seed", "horizon", "workers", "quiet")
+        names = ("env", "env_python", "episodes", "seed", "horizon", "workers", "quiet")
         read = {"constraint": self.constraint or None, "env_kwargs": json_object(self.env_kwargs)}
         return {name: getattr(self, name) for name in names} | read
 
@@ -241,6 +254,8 @@ class SolveCommand:
     """By default a built-in task's own."""
     env_kwargs: Json = None
     """Arguments of the environment's constructor."""
+    env_python: Python = None
+    """Run the environment in this other Python, which looks up its name."""
     horizon: Count = None
     """End every episode after this many steps."""
     json: bool = False
@@ -251,6 +266,7 @@ class SolveCommand:
             self.env,
             self.constraint or None,
             env_kwargs=json_object(self.env_kwargs),
+            env_python=self.env_python,
             horizon=self.horizon,
         )
         return Outcome(str(solution), solution.to_json(), STATUSES[solution.status])

@@ -29,6 +29,7 @@ Count = Annotated[int | None, _COUNT]
 Constraints = Annotated[tyro.conf.UseAppendAction[tuple[str, ...]], tyro.conf.arg(metavar="TEXT")]
 Env = Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="ENV")]
 Json = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
+Python = Annotated[str | None, tyro.conf.arg(metavar="PYTHON")]
 Levels = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]")]
 Bounds = Annotated[tuple[str, str] | None, tyro.conf.arg(metavar="LOW HIGH")]
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from tyro.conf import Positional, arg
 
 from tailbound import api
-from tailbound.cli.flags import Count, Json, json_object
+from tailbound.cli.flags import Count, Json, Python, json_object
 from tailbound.cli.outcome import Outcome
 
 
@@ -77,6 +77,8 @@ class ReportCommand:
     """Where to replay a single run's episodes. By default its own, unless that was yours."""
     env_kwargs: Json = None
     """Beside the run's. With {"render_mode": "rgb_array"}, episodes are shown as frames."""
+    env_python: Python = None
+    """Run the environment in this other Python, which looks up its name."""
     json: bool = False
     """Print the page's path as one JSON object."""
 
@@ -89,5 +91,6 @@ class ReportCommand:
             tensorboard=self.tensorboard,
             env=self.env,
             env_kwargs=json_object(self.env_kwargs),
+            env_python=self.env_python,
         )
         return Outcome(f"wrote {path}", {"out": str(path)})

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailbound.envs.host.dialects import MASK
 from tailbound.errors import InputError, require_extra
 from tailbound.policy.description import skeleton
 from tailbound.policy.episode import Episode
@@ -53,5 +54,7 @@ class Exported:
     def _step(self, memory: Any, observation: Any, signals: Any, noise: Any) -> tuple[Any, Any]:
         signals = signals if len(signals) else np.zeros(1, np.float32)
         feed = {"observation": observation, "signals": signals, "memory": memory, "noise": noise}
+        if flags := self.interface.observations.mask:
+            feed |= {"observation": observation[:-flags], MASK: observation[-flags:]}
         outputs: Any = self._session.run(None, {name: row[None] for name, row in feed.items()})
         return outputs[0][0], outputs[1][0]

@@ -5,10 +5,12 @@ from importlib.metadata import version
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from tailbound.deploy.translate import OnnxGraph, translate
+from tailbound.envs.host.dialects import MASK
 from tailbound.policy.description import describe
 from tailbound.policy.policy import Policy
 from tailbound.runs.files import FORMAT_2
@@ -20,15 +22,16 @@ def build_model(policy: Policy) -> ModelProto:
     interface, actions = policy.interface, policy.actions
     # No input may be empty, so a policy that follows nothing takes the reward and ignores it.
     signals = interface.signals or ("return",)
+    mask = interface.observations.mask
     widths = {
-        "observation": interface.observations.size,
+        "observation": interface.observations.size - mask,
         "signals": len(signals),
         "memory": interface.memory_size,
         "noise": interface.noise_size,
-    }
+    } | ({MASK: mask} if mask else {})
 
-    def step(observation: Any, signals: Any, memory: Any, noise: Any) -> Any:
-        return policy.step(memory, observation, signals, noise)
+    def step(observation: Any, signals: Any, memory: Any, noise: Any, *mask: Any) -> Any:
+        return policy.step(memory, jnp.concatenate([observation, *mask]), signals, noise)
 
     graph = OnnxGraph("observation")
     traced = jax.make_jaxpr(step)(*(np.zeros(width, np.float32) for width in widths.values()))
@@ -59,5 +62,10 @@ def build_model(policy: Policy) -> ModelProto:
         "constraints": policy.origin.constraints,
         "tailbound": {"format": FORMAT_2, "policy": describe(policy)},
     }
+    if actions.nesting:
+        metadata["action_parts"] = [
+            {"path": p.path, "start": p.entries.start, "shape": p.shape, "dtype": p.dtype}
+            for p in actions.parts
+        ]
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model

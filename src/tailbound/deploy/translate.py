@@ -77,6 +77,11 @@ def translate(graph: OnnxGraph, closed: ClosedJaxpr, inputs: Sequence[str]) -> l
 
 def _apply(graph: OnnxGraph, equation: JaxprEqn, xs: list[str]) -> list[str]:
     primitive, parameters = equation.primitive.name, equation.params
+    if parameters.get("name") == "_take":  # of constant entries, along one axis
+        axis = next(e for e in parameters["jaxpr"].eqns if e.primitive.name == "gather")
+        axis = axis.params["dimension_numbers"].start_index_map[0]
+        entries = graph.add("Reshape", xs[1], graph.constant(_aval(equation.invars[1]).shape))
+        return [graph.add("Gather", xs[0], entries, axis=axis + 1)]
     if primitive in CALLS:
         return translate(graph, parameters[CALLS[primitive]], xs)
     if primitive == "split":  # of a vector
@@ -149,7 +154,7 @@ def _sum(graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: 
 def _times_weights(
     graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any
 ) -> str:
-    """A vector times a constant matrix, the only product that a policy takes."""
+    """Rows times a constant matrix, the only product that a policy takes."""
     return graph.add("MatMul", xs[0], graph.add("Reshape", xs[1], graph.constant(shapes[1])))
 
 

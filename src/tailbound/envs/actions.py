@@ -1,7 +1,12 @@
 """An action space as plain data: a flat list of ranges, and the form the environment wants."""
 
+import json
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, reduce
+from operator import getitem
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -14,18 +19,32 @@ UNBOUNDED = 1e30  # the largest float often stands in for infinity
 LARGEST_INTEGER = 2**24  # a policy computes in float32
 
 
+class Part(NamedTuple):
+    """One space that is no Dict or Tuple, within the actions."""
+
+    path: tuple[Any, ...]
+    entries: slice
+    categorical: bool
+    shape: tuple[int, ...]
+    dtype: str
+
+
 @dataclass(frozen=True)
 class Actions:
-    """Entry i lies in [low[i], high[i]]. If `categorical`, its values have no order."""
+    """Entry i lies in [low[i], high[i]]. If `categorical`, no entry's values have an order."""
 
     categorical: bool
     low: tuple[float, ...]
     high: tuple[float, ...]
     shape: tuple[int, ...]
     dtype: str
+    nesting: str = ""
+    """For a Dict or a Tuple, JSON that says how its parts make up the entries."""
 
     @classmethod
     def of(cls, space: Any, bounds: tuple[ArrayLike, ArrayLike] | None = None) -> "Actions":
+        if isinstance(space, spaces.Dict | spaces.Tuple):
+            return _joined(space, bounds)
         if bounds is not None and not isinstance(space, spaces.Box):
             raise InputError(f"action_bounds narrows a Box, but the actions are {space}. Omit it.")
         match space:
@@ -40,7 +59,7 @@ class Actions:
             case _:
                 raise InputError(
                     f"Actions of {space} are not supported. Wrap the environment so that it takes "
-                    "Box, Discrete, MultiDiscrete or MultiBinary."
+                    "Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of those."
                 )
         values = 1 if isinstance(space, spaces.Box) else int(np.max(high - low, initial=0)) + 1
         require_at_most(
@@ -62,6 +81,33 @@ class Actions:
     def integer(self) -> bool:
         return not np.issubdtype(self.dtype, np.floating)
 
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        found = list[Part]()
+        for path, (categorical, shape, dtype) in _leaves(self._tree, ()):
+            start = found[-1].entries.stop if found else 0
+            entries = slice(start, start + math.prod(shape))
+            found.append(Part(path, entries, categorical, tuple(shape), dtype))
+        return tuple(found)
+
+    @cached_property
+    def unordered(self) -> NDArray[np.bool]:
+        """Whether each entry is discrete."""
+        return self._for_each_entry(lambda part: part.categorical)
+
+    @cached_property
+    def whole(self) -> NDArray[np.bool]:
+        return self._for_each_entry(lambda part: not np.issubdtype(part.dtype, np.floating))
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        """The number of values of each discrete entry."""
+        return tuple(int(span) + 1 for span in np.subtract(self.high, self.low)[self.unordered])
+
+    @property
+    def mixed(self) -> bool:
+        return bool(self.counts) and not self.categorical
+
     @property
     def bounds(self) -> tuple[NDArray, NDArray] | None:
         """As `action_bounds` gives them."""
@@ -70,23 +116,119 @@ class Actions:
 
     def fit_within(self, space: Any) -> bool:
         """Whether these are the actions of `space`, or a narrower Box."""
+        if self.nesting:
+            try:
+                return self == Actions.of(space, self.bounds)
+            except InputError:
+                return False
         if isinstance(space, spaces.Box) and not self.categorical:
             inside = space.shape == self.shape and all(
                 space.contains(self.shaped(np.array(end)).astype(space.dtype))
                 for end in (self.low, self.high)
             )
             return inside and self.integer != np.issubdtype(space.dtype, np.floating)
-        return self.categorical and not isinstance(space, spaces.Box) and self == Actions.of(space)
+        discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+        return discrete and self == Actions.of(space)
 
-    def random(self, rng: np.random.Generator) -> Any:
-        """One action, uniform within the bounds."""
-        flat = rng.uniform(self.low, np.add(self.high, self.integer))
-        return self.shaped([np.floor(flat) if self.integer else flat])[0]
+    def random(self, rng: np.random.Generator, mask: NDArray | None = None) -> Any:
+        """One action, uniform within the bounds and among those that `mask` allows."""
+        flat = rng.uniform(self.low, np.add(self.high, self.whole))
+        flat = np.where(self.whole, np.floor(flat), flat)
+        return self._allowed(flat, mask, rng.choice)
+
+    def extreme(self, highest: bool, mask: NDArray | None = None) -> Any:
+        flat = np.array(self.high if highest else self.low)
+        return self._allowed(flat, mask, max if highest else min)
 
     def shaped(self, flat: ArrayLike) -> NDArray:
-        """Flat actions in the space's own shape and dtype. Leading axes are kept."""
+        """Flat actions in the space's own shape and dtype. Leading axes are kept.
+
+        Each action of a Dict or a Tuple is one object of the array.
+        """
+        if self.nesting:
+            rows = np.array(flat).reshape(-1, self.size)
+            objects = (self.nested(row, _cast) for row in rows)
+            return np.fromiter(objects, object).reshape(np.shape(flat)[:-1])
         actions = np.array(flat, dtype=self.dtype)
         return actions.reshape(actions.shape[:-1] + self.shape)
+
+    def flat(self, action: Any) -> NDArray:
+        """The inverse of `shaped`, for one action."""
+        return np.concatenate([np.ravel(reduce(getitem, p.path, action)) for p in self.parts])
+
+    def nested(self, flat: Any, cast: Callable[[Any, str], Any]) -> Any:
+        """One flat action in the space's own structure, with `cast(array, dtype)` of each part."""
+        leaves = (cast(flat[part.entries].reshape(part.shape), part.dtype) for part in self.parts)
+        return _filled(self._tree, leaves)
+
+    @cached_property
+    def _tree(self) -> Any:
+        leaf = [self.categorical, self.shape, self.dtype]
+        return json.loads(self.nesting) if self.nesting else leaf
+
+    def _for_each_entry(self, test: Callable[[Part], bool]) -> NDArray[np.bool]:
+        return np.repeat([*map(test, self.parts)], [math.prod(p.shape) for p in self.parts])
+
+    def _allowed(self, flat: NDArray, mask: NDArray | None, pick: Callable[[Any], Any]) -> Any:
+        if mask is not None and len(mask):
+            groups = np.split(mask, np.cumsum(self.counts)[:-1])
+            picked = [pick(np.flatnonzero(group)) for group in groups]
+            flat[self.unordered] = np.array(self.low)[self.unordered] + picked
+        return self.shaped([flat])[0]
+
+
+def _joined(space: spaces.Dict | spaces.Tuple, bounds: Any) -> Actions:
+    """`bounds` are flat, or single numbers. Those of discrete entries are not read."""
+    found = list[Actions]()
+
+    def described(space: Any) -> Any:
+        if isinstance(space, spaces.Tuple):
+            return ["tuple", [[index, described(part)] for index, part in enumerate(space)]]
+        if isinstance(space, spaces.Dict):
+            for key in (key for key in space if type(key) not in (str, int)):
+                raise InputError(f"A Dict of actions has the key {key!r}. Use strings as keys.")
+            return ["dict", [[key, described(part)] for key, part in space.items()]]
+        start = sum(each.size for each in found)
+        found.append(one := Actions.of(space, _bounds_of(space, start, bounds)))
+        return [one.categorical, one.shape, one.dtype]
+
+    nesting = json.dumps(described(space))
+    low, high = (sum((getattr(each, end) for each in found), ()) for end in ("low", "high"))
+    if not low or any(np.size(end) not in (1, len(low)) for end in bounds or ()):
+        raise InputError(f"{space} needs an entry, and any action_bounds one number for each.")
+    dtype = "int64" if all(each.integer for each in found) else "float32"
+    categorical = all(each.categorical for each in found)
+    joined = Actions(categorical, low, high, (len(low),), dtype, nesting)
+    size = joined.size + len(joined.counts) * (max(joined.counts, default=1) - 1)
+    require_at_most(ACTION_SIZE, size, f"numbers to choose in {space}", "Let it take fewer.")
+    return joined
+
+
+def _cast(part: NDArray, dtype: str) -> Any:
+    """A Discrete takes a number, which can index a dict as an array cannot."""
+    cast = part.astype(dtype)
+    return cast if cast.dtype.kind == "f" else cast[()]
+
+
+def _bounds_of(space: Any, start: int, bounds: Any) -> Any:
+    if bounds is None or not isinstance(space, spaces.Box):
+        return None
+    stop = start + math.prod(space.shape)
+    return [np.resize(end, stop)[start:].reshape(space.shape) for end in bounds]
+
+
+def _leaves(tree: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if len(tree) == 3:
+        yield path, tree
+    else:
+        yield from (leaf for key, part in tree[1] for leaf in _leaves(part, (*path, key)))
+
+
+def _filled(tree: Any, leaves: Iterator[Any]) -> Any:
+    if len(tree) == 3:
+        return next(leaves)
+    parts = {key: _filled(part, leaves) for key, part in tree[1]}
+    return parts if tree[0] == "dict" else tuple(parts.values())
 
 
 def _box_bounds(space: spaces.Box, bounds: tuple[ArrayLike, ArrayLike] | None) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """Any compiled environment as a Gymnasium one, so that a task is written once."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -9,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import NDArray
 
 from tailbound.envs import tasks
-from tailbound.envs.compiled import CompiledEnv
+from tailbound.envs.compiled import CompiledEnv, mask_of
 from tailbound.hardware.precision import single_precision
 
 
@@ -34,6 +35,9 @@ class AsGymnasium(gymnasium.Env):
             return key, state, (env.observe(state), *outcome)
 
         self._start, self._advance = jax.jit(start), jax.jit(advance)
+        if hasattr(env, "action_masks"):
+            mask = single_precision()(jax.jit(partial(mask_of, env)))
+            self.action_masks = lambda: np.asarray(mask(self._states[-1]))
 
     @single_precision()
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[NDArray, dict]:
@@ -44,7 +48,9 @@ class AsGymnasium(gymnasium.Env):
 
     @single_precision()
     def step(self, action: Any) -> tuple[NDArray, float, bool, bool, dict]:
-        self._key, state, outcome = self._advance(self._key, self._states[-1], np.asarray(action))
+        nested = isinstance(self.action_space, gymnasium.spaces.Dict | gymnasium.spaces.Tuple)
+        action = action if nested else np.asarray(action)
+        self._key, state, outcome = self._advance(self._key, self._states[-1], action)
         self._states = [*self._states, state] if self.render_mode else [state]
         observation, reward, terminated, info = jax.tree.map(lambda x: np.array(x)[()], outcome)
         observation = observation.astype(self.observation_space.dtype)

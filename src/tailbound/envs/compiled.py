@@ -6,10 +6,12 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.envs.actions import Actions
+from tailbound.envs.host.dialects import MASK
 from tailbound.envs.signals import look_up, names_in, never_reported, not_a_number, two_returns
 from tailbound.errors import InputError
 from tailbound.hardware.keys import as_numbers
@@ -28,7 +30,7 @@ class CompiledEnv(Protocol):
     """The state is any pytree of arrays. The caller counts steps and stops at `horizon`.
 
     `observe` is apart from `step` so that, under action repeat, costly sensors are computed
-    only when the policy looks at them.
+    only when the policy looks at them. It may also have `action_masks(state)`.
     """
 
     @property
@@ -50,9 +52,14 @@ def signal_vector(signals: Sequence[str], reward: Array, info: Any) -> Float[Arr
 
 
 def check_compiled(
-    env: CompiledEnv, actions: Actions, signals: Sequence[str], limited: Sequence[Total]
-) -> None:
-    """Trace one step, without running it, to see that it reports what is asked for."""
+    env: CompiledEnv,
+    actions: Actions,
+    signals: Sequence[str],
+    limited: Sequence[Total],
+    maskable: bool,
+) -> bool:
+    """Trace one step, to see that it reports what is asked for. It gives whether it has a mask."""
+    masked = maskable and hasattr(env, "action_masks")
 
     def trace() -> None:
         key = jax.random.key(0)
@@ -63,6 +70,13 @@ def check_compiled(
                 f"{env.observation_space}. Make them agree."
             )
         _, reward, _, info = env.step(state, _any_action(actions), key)
+        if (masked and mask_of(env, state).size != sum(actions.counts)) or (
+            maskable and not masked and MASK in info
+        ):
+            raise InputError(
+                "A compiled environment gives its legal actions by a method action_masks(state), "
+                f"here as {sum(actions.counts)} flags. Add or correct that."
+            )
         if "return" in signals_of(limited) and info.get("return", reward) is not reward:
             raise two_returns()
         for signal in signals:
@@ -73,6 +87,19 @@ def check_compiled(
                 raise not_a_number(signal, value)
 
     jax.eval_shape(trace)
+    return masked
+
+
+def mask_of(env: Any, state: Any) -> Float[Array, " flags"]:
+    flags = jax.tree.leaves(env.action_masks(state))
+    return (jnp.concatenate([jnp.ravel(part) for part in flags]) > 0).astype(jnp.float32)
+
+
+def as_action(actions: Actions, flat: Array) -> Any:
+    """In the space's own structure, and in 32 bits."""
+    return actions.nested(
+        flat, lambda part, dtype: part if np.dtype(dtype).kind == "f" else part.astype(jnp.int32)
+    )
 
 
 def require_pure(env: CompiledEnv, twin: CompiledEnv, actions: Actions) -> None:
@@ -96,5 +123,5 @@ def require_pure(env: CompiledEnv, twin: CompiledEnv, actions: Actions) -> None:
         )
 
 
-def _any_action(actions: Actions) -> Array:
-    return jnp.zeros(actions.shape, jnp.int32 if actions.integer else jnp.float32)
+def _any_action(actions: Actions) -> Any:
+    return as_action(actions, jnp.zeros(actions.size))

@@ -15,18 +15,26 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.utils import EzPickle
 
-from tailbound.envs import tasks
+from tailbound.envs import libraries, tasks
+from tailbound.envs.adapters import adapted
 from tailbound.envs.as_gymnasium import AsGymnasium
+from tailbound.envs.batches.batch import Batch
+from tailbound.envs.batches.slots import BatchedVecEnv, Lead
 from tailbound.envs.compiled import CompiledEnv
+from tailbound.envs.foreign.interpreter import Elsewhere, Interpreter
+from tailbound.envs.foreign.names import Found, maker
 from tailbound.envs.host import mujoco_warnings
-from tailbound.envs.host.env import HostConfig, close
+from tailbound.envs.host.dialects import Borrowed, close, core_of, is_a, time_limit_of
+from tailbound.envs.host.env import HostConfig
+from tailbound.envs.host.simulator import Recipe, Simulator
 from tailbound.envs.host.vec_env import VecEnv
 from tailbound.envs.host.watchdog import WATCHDOG
-from tailbound.envs.host.wrappers import make_registered, time_limit_of
+from tailbound.envs.host.wrappers import make_registered
 from tailbound.envs.wide import as_precise_as_asked
 from tailbound.errors import InputError, did_you_mean, require_extra
 from tailbound.guard import Guard
 from tailbound.hardware.precision import users_precision
+from tailbound.pipes import as_bytes
 from tailbound.user_file import MOVED_TO, defined_in, importing, module_name, split_name
 
 NOT_SAVED = "<not saved: "
@@ -65,11 +73,18 @@ class EnvFactory:
     """The working folder that importing it led to."""
     make_vector: Callable[[HostConfig, int], VecEnv] | None = None
     """It makes that many slots at once, for a simulator that does its own batching."""
+    slots: int | None = None
+    """The size of a batch that is given, and cannot be changed."""
+    python: str | None = None
+    """The other Python that runs it, if any."""
+    open: Callable[[Recipe], Any] = Simulator
+    mass: float = 1.0
+    """These two are as in `HostConfig`."""
 
     @property
     def host_config(self) -> HostConfig:
         """This is enough for an instance that is only looked at."""
-        return HostConfig(self.make, folder=self.folder)
+        return HostConfig(self.make, folder=self.folder, mass=self.mass, open=self.open)
 
     @property
     def registered_arguments(self) -> dict[str, Any]:
@@ -100,26 +115,15 @@ class EnvFactory:
         return replace(self, make=partial(Borrowed, env), only=True)
 
 
-class Borrowed:
-    """The user's own object, which is theirs to close."""
-
-    def __init__(self, env: Any) -> None:
-        self.env = env
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.env, name)
-
-    def close(self) -> None:
-        pass
-
-
 @users_precision()
 def factory_for(env: Any, kwargs: Mapping[str, Any] | None = None) -> EnvFactory:
     mujoco_warnings.watch()
     if not isinstance(kwargs, Mapping | None):
         raise InputError(f'env_kwargs must map names to values, as in {{"size": 8}}: {kwargs!r}.')
     arguments = dict(kwargs or {})
-    if isinstance(env, str | Path):
+    if isinstance(env, Elsewhere):
+        factory = _from_elsewhere(env, arguments)
+    elif isinstance(env, str | Path):
         factory = _from_name(str(env), arguments)
     else:
         factory = _from_value(name_of(env), env, arguments)
@@ -130,14 +134,19 @@ def factory_for(env: Any, kwargs: Mapping[str, Any] | None = None) -> EnvFactory
 def name_of(env: Any) -> str:
     if isinstance(env, str | Path):
         return str(env)
+    if isinstance(env, Elsewhere):
+        return env.name
+    if isinstance(env, tuple) and env:  # Gymnax gives an environment with its parameters
+        return name_of(env[0])
     if is_object(env):
-        return getattr(getattr(env, "spec", None), "id", type(_core(env)).__name__)
+        return getattr(getattr(env, "spec", None), "id", _core_name(env))
     return getattr(env, "__name__", type(env).__name__)
 
 
 def is_object(env: Any) -> bool:
     """Whether this is an environment itself, and not a name, a class or a factory."""
-    return not isinstance(env, str | Path | type) and (hasattr(env, "step") or not callable(env))
+    named = isinstance(env, str | Path | type | Elsewhere)
+    return not named and (hasattr(env, "step") or not callable(env))
 
 
 def _from_name(name: str, kwargs: dict[str, Any]) -> EnvFactory:
@@ -151,9 +160,34 @@ def _from_name(name: str, kwargs: dict[str, Any]) -> EnvFactory:
         return replace(factory, file=parts[0].resolve())
     if name.endswith(".py"):
         raise InputError(f"Say which class or function in the file to use, as in {name}:MyEnv.")
+    if constructor := libraries.constructor_of(name):
+        return replace(_from_value(name, constructor, kwargs), core=name)
     if name in tasks.MUJOCO:
         require_extra("mujoco", "mujoco")
     return replace(_from_id(name, kwargs), preset=tasks.MUJOCO.get(name, tasks.Preset()))
+
+
+def _from_elsewhere(env: Elsewhere, kwargs: dict[str, Any]) -> EnvFactory:
+    for name in (name for name, value in kwargs.items() if b"Opaque" in as_bytes(value)):
+        raise InputError(
+            f"The argument {name} cannot be sent to another Python. Give numbers, text, arrays, "
+            "or lists and dicts of them."
+        )
+    interpreter = Interpreter(env.python)
+    *found, parameters = interpreter.ask("look_up", env.name, kwargs)
+    known = dict(zip(Found._fields, found, strict=False), constructor=_taking(parameters))
+    make = maker(env.name, kwargs)
+    return EnvFactory(env.name, make, python=env.python, open=interpreter.open, **known)
+
+
+def _taking(parameters: dict[str, Any]) -> Any:
+    """It stands for a constructor in another Python, of which only the signature is used."""
+    kind: Any = inspect.Parameter
+    named = [kind(k, kind.KEYWORD_ONLY, default=v) for k, v in parameters.items() if k != "**"]
+    stand_in: Any = lambda: None  # noqa: E731
+    others = [kind("_others", kind.VAR_KEYWORD)] * ("**" in parameters)
+    stand_in.__signature__ = inspect.Signature(named + others)
+    return stand_in
 
 
 def _from_id(name: str, kwargs: dict[str, Any]) -> EnvFactory:
@@ -202,23 +236,27 @@ def _from_value(
 ) -> EnvFactory:
     with WATCHDOG, Guard(folder):
         if not is_object(value):
-            return replace(_from_constructor(name, value, kwargs), folder=folder)
+            return replace(_from_constructor(name, value, kwargs, folder), folder=folder)
         if kwargs:
             raise InputError("env_kwargs go to a constructor. Give the class, not an object of it.")
-        return _as_compiled(name, value) or replace(_from_object(name, value), folder=folder)
+        factory = _as_batched(name, value, False, folder) or _as_compiled(name, value)
+        return factory or replace(_from_object(name, value), folder=folder)
 
 
-def _from_constructor(name: str, constructor: Any, kwargs: dict[str, Any]) -> EnvFactory:
+def _from_constructor(
+    name: str, constructor: Any, kwargs: dict[str, Any], folder: str | None
+) -> EnvFactory:
     try:
         inspect.signature(constructor).bind(**kwargs)
     except TypeError as error:
         raise InputError(f"Cannot make {name}: {error}. Correct env_kwargs.") from None
     make = partial(constructor, **kwargs)
     first = make()
-    if factory := _as_compiled(name, first):
+    ours = not _is_held_by(constructor, core_of(first))  # `lambda: env` makes nothing
+    if factory := _as_batched(name, first, ours, folder) or _as_compiled(name, first):
         return replace(factory, constructor=constructor)
     factory = _described(name, make, first)
-    if _is_held_by(constructor, _core(first)):  # as in `lambda: env`, which makes nothing
+    if not ours:
         return _from_object(name, first)
     close(first)
     return replace(factory, constructor=constructor)
@@ -229,10 +267,28 @@ def _is_held_by(factory: Any, core: Any) -> bool:
         return False
     held = inspect.getclosurevars(factory)
     values = [*held.nonlocals.values(), *held.globals.values(), *(factory.__defaults__ or ())]
-    return any(_core(value) is core for value in values)
+    return any(core_of(value) is core for value in values)
+
+
+def _as_batched(name: str, env: Any, ours: bool, folder: str | None) -> EnvFactory | None:
+    """There is only ever this one batch, which is closed at the end if it is `ours`."""
+    if not isinstance(env, gymnasium.vector.VectorEnv):
+        return None
+    batch = Batch(env, ours, folder)
+    return EnvFactory(
+        name,
+        lambda: env,
+        horizon=batch.horizon,
+        only=True,
+        core=_core_name(env),
+        make_vector=partial(BatchedVecEnv, batch),
+        slots=batch.size,
+        open=partial(Lead, batch),
+    )
 
 
 def _as_compiled(name: str, env: Any) -> EnvFactory | None:
+    env = env if hasattr(env, "observe") or is_a(env, "Env") else adapted(env)
     if isinstance(env, CompiledEnv) and not isinstance(env, gymnasium.Env):
         core, env = _core_name(env), as_precise_as_asked(env)
         return EnvFactory(name, partial(AsGymnasium, env), env, env.horizon, core=core)
@@ -247,25 +303,21 @@ def _from_object(name: str, env: Any) -> EnvFactory:
         close(make())
     except Exception:
         return factory.borrowing(env)
-    return replace(factory, make=make, suspect=env if isinstance(_core(env), EzPickle) else None)
+    return replace(factory, make=make, suspect=env if isinstance(core_of(env), EzPickle) else None)
 
 
 def _described(name: str, make: Callable[[], Any], env: Any) -> EnvFactory:
-    """Describe what `make` gives from one instance, which must not be a vector env."""
+    """Describe what `make` gives from one instance."""
     needed = ("reset", "step", "observation_space", "action_space")
-    if isinstance(env, gymnasium.vector.VectorEnv) or not all(hasattr(env, a) for a in needed):
-        raise InputError(f"{name} is not a single environment. Give one with {', '.join(needed)}.")
+    if not all(hasattr(env, a) for a in needed):
+        raise InputError(f"{name} is not an environment. Give one with {', '.join(needed)}.")
     horizon = getattr(getattr(env, "spec", None), "max_episode_steps", None)
     ends_itself = time_limit_of(env) is not None
     return EnvFactory(name, make, horizon=horizon, core=_core_name(env), ends_itself=ends_itself)
 
 
-def _core(env: Any) -> Any:
-    return getattr(env, "unwrapped", env)
-
-
 def _core_name(env: Any) -> str:
-    return type(_core(env)).__name__
+    return type(core_of(env)).__name__
 
 
 def as_saved(value: Any, keys: Any = str) -> Any:

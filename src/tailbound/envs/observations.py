@@ -2,27 +2,35 @@
 
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from tailbound.envs.actions import Actions
 from tailbound.envs.flattening import Flatten, flattener
 from tailbound.errors import InputError
 from tailbound.sizes import OBSERVATION_SIZE, require_at_most
+
+USABLE = spaces.Box, spaces.MultiBinary, spaces.Discrete, spaces.MultiDiscrete
 
 
 @dataclass(frozen=True)
 class Observations:
     layout: str
     """JSON. Bounds are left out: they change nothing in how an observation is flattened."""
+    mask: int = 0
+    """How many flags of legal actions follow the flattened observation. `size` counts them."""
 
     @classmethod
     def of(cls, space: spaces.Space) -> "Observations":
+        require_usable(space, (spaces.Text, *USABLE))
         layout = json.dumps(_describe(space))
         require_at_most(
             OBSERVATION_SIZE,
@@ -32,13 +40,16 @@ class Observations:
         )
         return cls(layout)
 
+    def with_mask(self, actions: Actions | None) -> "Observations":
+        return replace(self, mask=sum(actions.counts) if actions else 0)
+
     @cached_property
     def space(self) -> spaces.Space:
         return _build(json.loads(self.layout))
 
     @cached_property
     def size(self) -> int:
-        return spaces.flatdim(self.space)
+        return spaces.flatdim(self.space) + self.mask
 
     @cached_property
     def readings(self) -> int:
@@ -61,14 +72,44 @@ class Observations:
 
     def field(self, entry: int) -> str:
         """Where in an observation an entry of its flat form is, in words."""
-        space, path = self.space, ""
-        while isinstance(space, spaces.Dict | spaces.Tuple):
-            for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-                if entry < (size := spaces.flatdim(part)):
-                    space, path = part, f"{path}[{key!r}]"
-                    break
-                entry -= size
-        return f"entry {entry} of the observation{path}"
+        for path, part in parts_of(self.space):
+            if entry < (size := spaces.flatdim(part)):
+                return f"entry {entry} of {_named(path)}"
+            entry -= size
+        return "the action mask"
+
+
+def parts_of(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Any]]:
+    """The path and the space of each part that is no Dict or Tuple, in the order of flattening."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield path, space
+        return
+    for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        yield from parts_of(part, (*path, key))
+
+
+def require_usable(space: spaces.Space, kinds: tuple[type, ...] = USABLE) -> None:
+    unusable = []
+    for path, part in parts_of(space):
+        options = part.spaces if isinstance(part, spaces.OneOf) else [part]
+        if not all(isinstance(leaf, kinds) for each in options for _, leaf in parts_of(each)):
+            unusable.append((path, part))
+    for path, part in unusable:
+        keys = dict.fromkeys(place[:1] for place, _ in parts_of(space))
+        kept = [key[0] for key in keys if all(key != place[:1] for place, _ in unusable)]
+        drop = f"drop it, as in gymnasium.wrappers.FilterObservation(env, {kept}), or to " * bool(
+            kept
+        )
+        raise InputError(
+            f"A policy cannot read {_named(path)}, {shorten(str(part), 80)}, as a fixed size of "
+            "numbers. "
+            f"Give a function that wraps the environment, to {drop}turn it into a Box or a "
+            "Discrete, with TransformObservation."
+        )
+
+
+def _named(path: tuple[Any, ...]) -> str:
+    return "the observation" + "".join(f"[{key!r}]" for key in path)
 
 
 def _readings(space: spaces.Space) -> int:
@@ -102,10 +143,7 @@ def _describe(space: spaces.Space) -> list[Any]:
         case spaces.Dict():
             return ["dict", [[_name(key), _describe(part)] for key, part in space.spaces.items()]]
         case _:
-            raise InputError(
-                f"Observations of {space} do not flatten to a fixed size. Wrap the environment so "
-                "that it gives a space that does, such as a Box or a Dict of them."
-            )
+            raise ValueError(f"unknown observation space {space}")
 
 
 def _name(key: Any) -> Any:

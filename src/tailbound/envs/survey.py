@@ -1,11 +1,19 @@
 """What `check` saw in an environment, and its wording."""
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from tailbound.envs.host.copies import Kind
 from tailbound.risk.totals import LEVELS, Total
 from tailbound.text import figure
+
+BAD = re.compile(
+    r"(?<![a-z])(cost|crash|colli|fail|fall|fell|violat|unsafe|breach|hazard|damage|late|lost|loss"
+    r"|short|illegal|invalid|overflow|spill|penalt|risk|danger|discomfort|hypo|broke)",
+    re.IGNORECASE,
+)
+"""The starts of words that name something to limit."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,15 @@ class Survey:
     signals: dict[str, Signal]
     unusable: dict[str, str]
     """Entries of `info` that no constraint can be on, and why."""
+    masked: bool = False
+    """Whether it says which actions are legal."""
+    history: int = 0
+    """The steps that `history="auto"` would remember."""
+    images: tuple[tuple[int, int, int], ...] = ()
+    """The height, width and channels of each."""
+    batch: int | None = None
+    """The size of a vector environment."""
+    python: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -49,7 +66,12 @@ class Survey:
         speed = " one at a time; compiled batches are far faster" if self.compiled else ""
         facts = {
             "observations": f"{self.observations}, {self.observation_size:,} numbers when flat",
-            "actions": self.actions,
+            "images": ", ".join(" × ".join(map(str, sides)) for sides in self.images),
+            "history": f"the past helps, so a policy would remember about {self.history:,} steps"
+            if self.history
+            else "a policy would remember no observations; --history N asks for some",
+            "actions": self.actions + "; a mask says which are legal" * self.masked,
+            "runs": self._place,
             "horizon": f"{self.horizon:,} steps, {self.horizon_is}",
             "speed": f"{self.steps_per_second:,.0f} steps a second{speed}",
             "seeds": f"it {kind.value}"
@@ -70,7 +92,7 @@ class Survey:
         return "\n".join(
             [
                 self.env,
-                *(f"  {name:<14}{' '.join(text.split())}" for name, text in facts.items()),
+                *(f"  {name:<14}{' '.join(text.split())}" for name, text in facts.items() if text),
                 "",
                 *("  " + "".join(map(str.ljust, row, widths)).rstrip() for row in rows),
                 *(
@@ -82,21 +104,28 @@ class Survey:
                 *(f"  {name}: {reason}" for name, reason in self.unusable.items()),
                 "",
                 "Totals are means over the episodes, with the range of a sum in brackets.",
-                f'A constraint looks like --constraint "{self._example()}".',
+                self._advice(),
             ]
         )
 
-    def _example(self) -> str:
-        """On a flag or a signal that varies, if there is no `cost`."""
-        sums = {name: signal.totals["sum"] for name, signal in self.signals.items()}
-        varied = [name for name, (least, _, most) in sums.items() if least < most]
-        flags = [name for name in varied if (sums[name][0], sums[name][2]) == (0, 1)]
-        ranked = (n for n in ("cost", *flags, *varied, *sums) if n in sums and n != "return")
-        name = next(ranked, "return")
-        if name in flags and name != "return":
-            return f"prob({name}) <= 1%"
-        sign = ">=" if name == "return" else "<="
-        return f"cvar({Total(name).name}, 0.9) {sign} {figure(sums[name][1], 2)}"
+    @property
+    def _place(self) -> str:
+        if self.batch:
+            return f"as a batch of {self.batch:,}"
+        return f"in {self.python}" if self.python else ""
+
+    def _advice(self) -> str:
+        """An example only on a signal whose name says that it is bad."""
+        for name in sorted(filter(BAD.search, self.signals), key=lambda name: name != "cost"):
+            signal = self.signals[name]
+            least, mean, most = signal.totals["sum"]
+            limit = f"cvar({Total(name).name}, 0.9) <= {figure(mean, 2)}"
+            if signal.highest == most == 1 and least in (0, 1):
+                limit = f"prob({name}) <= 1%"
+            if signal.lowest >= 0 or name == "cost":
+                return f'A constraint looks like --constraint "{limit}".'
+        limit = f"cvar(return, 0.9) >= {figure(self.signals['return'].totals['sum'][1], 2)}"
+        return f'No signal is plainly a cost. A floor on bad returns is --constraint "{limit}".'
 
 
 def _span(least: float, mean: float | None, greatest: float) -> str:

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailbound.envs.host.copies import Kind
+from tailbound.envs.host.dialects import MASK
 from tailbound.envs.host.env import HostEnv, HostStep
-from tailbound.envs.host.trial import random_steps, trace
+from tailbound.envs.host.trial import trace, trial_steps
+from tailbound.envs.images import images_in
 from tailbound.envs.info import EnvInfo
 from tailbound.envs.survey import Signal, Survey
 from tailbound.risk.grammar import SIGNAL
@@ -32,17 +34,17 @@ class EpisodeSummary(NamedTuple):
     unusable: dict[str, str]
 
 
-def survey(env_info: EnvInfo, episodes: int | None, seed: int) -> Survey:
+def survey(env_info: EnvInfo, episodes: int | None, seed: int, history: int) -> Survey:
     deadline, played = math.inf if episodes else time.monotonic() + SECONDS, list[EpisodeSummary]()
     with closing(env_info.host_env()) as env:
-        spaces = str(env.env.observation_space), str(env.env.action_space)
-        steps = (step for _, step in random_steps(env, env_info.actions, seed))
+        spaces = str(env.facts.observation_space), str(env.facts.action_space)
+        steps = (step.outcome for step in trial_steps(env, env_info.actions, seed))
         while len(played) < (episodes or EPISODES) and not (played and time.monotonic() > deadline):
             played.append(_episode(steps))
         began = time.perf_counter()
-        timed = len(trace(random_steps(env, env_info.actions, seed)))
-        speed = timed / (time.perf_counter() - began)
-        repeats = _repeats(env, env_info, seed, played)
+        timed = len(trace(trial_steps(env, env_info.actions, seed)))
+        speed = timed * (env_info.factory.slots or 1) / (time.perf_counter() - began)
+        repeats = env_info.factory.slots or _repeats(env, env_info, seed, played)
     lengths = [episode.length for episode in played]
     unusable = {name: why for episode in played for name, why in episode.unusable.items()}
     names = dict.fromkeys(n for episode in played for n in episode.signals if n not in unusable)
@@ -51,7 +53,7 @@ def survey(env_info: EnvInfo, episodes: int | None, seed: int) -> Survey:
     return Survey(
         env=env_info.name,
         observations=spaces[0],
-        observation_size=env_info.observations.size,
+        observation_size=env_info.observations.size - env_info.observations.mask,
         actions=spaces[1],
         horizon=env_info.horizon,
         horizon_is=_horizon_is(env_info),
@@ -62,12 +64,17 @@ def survey(env_info: EnvInfo, episodes: int | None, seed: int) -> Survey:
         lengths=(min(lengths), float(np.mean(lengths)), max(lengths)),
         signals={name: _summary(name, played) for name in list(names)[:MOST_SIGNALS]},
         unusable=unusable,
+        masked=bool(env_info.observations.mask),
+        history=history,
+        images=tuple(image[1:4] for image in images_in(env_info.facts.observation_space)),
+        batch=env_info.factory.slots,
+        python=env_info.factory.python,
     )
 
 
 def _repeats(env: HostEnv, env_info: EnvInfo, seed: int, played: list[EpisodeSummary]) -> bool:
     """Whether whole episodes come out as before, now that the instance has another past."""
-    steps = (step for _, step in random_steps(env, env_info.actions, seed))
+    steps = (step.outcome for step in trial_steps(env, env_info.actions, seed))
     deadline = time.monotonic() + SECONDS_TO_REPLAY
     for before in played:
         for _ in range(RESETS_BETWEEN_REPLAYS):
@@ -101,7 +108,7 @@ def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, f
         name = f"{prefix}{key}"
         if isinstance(value, Mapping):
             yield from _entries(value, f"{name}.")
-        elif value is None:
+        elif value is None or name == MASK:
             continue
         elif name == "return":
             yield "info['return']", "in a constraint that name is the reward's; rename this key"

@@ -29,6 +29,8 @@ class Wide:
         self.observation_space, self.action_space = env.observation_space, env.action_space
         if hasattr(env, "draw"):
             self.draw = users_precision()(lambda axes, states: env.draw(axes, unpacked(states)))
+        if hasattr(env, "action_masks"):
+            self.action_masks = partial(_rounded_call, lambda s: env.action_masks(unpacked(s)))
         if isinstance(env, Geometry):
             self.sample_initial = partial(_rounded_call, env.sample_initial)
             self.sample_unsafe = partial(_rounded_call, env.sample_unsafe)

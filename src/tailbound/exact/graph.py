@@ -59,6 +59,7 @@ class Graph:
         for states, targets in reversed(self.layers):
             later = np.concatenate([final, values])[targets]
             worth = gains[states] + np.einsum("nao,nao->na", self.tables.probability[states], later)
+            worth[~self.tables.legal[states]] = -np.inf
             values = worth.max(axis=1)
             choices.append(worth.argmax(axis=1))
         return choices[::-1] if np.isfinite(values).all() else None

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from tailbound.envs.factory import EnvFactory
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.info import EnvInfo
+from tailbound.envs.masks import mask_in
 from tailbound.envs.tabular import Tabular
 from tailbound.errors import InputError
 
@@ -24,6 +25,7 @@ class Tables(NamedTuple):
     ends: Bool[np.ndarray, "states actions outcomes"]
     signals: Float[np.ndarray, "states actions outcomes signals"]
     """In the order of `EnvInfo.signals`; NaN where one is not reported."""
+    legal: Bool[np.ndarray, "states actions"]
 
     def outcome(self, state: int, action: int, successor: int, signals: Any, columns: Any) -> Any:
         """Which outcome leads to `successor` with these values in these columns, or None."""
@@ -35,9 +37,8 @@ class Tables(NamedTuple):
 
 def require_tables(factory: EnvFactory) -> None:
     with closing(HostEnv(factory.host_config)) as env:
-        base = getattr(env.env, "unwrapped", None)
-    toy_text = hasattr(base, "P") and hasattr(base, "initial_state_distrib")
-    if not (toy_text or isinstance(getattr(base, "compiled", None), Tabular)):
+        table, start, compiled = env.simulator.get("P", "initial_state_distrib", "compiled")
+    if not (isinstance(compiled, Tabular) or (table is not None and start is not None)):
         raise InputError(
             f"{factory.name} has no tables to solve. The solver takes a tabular task, "
             "tb.tabular(...), or a toy-text environment, with P and initial_state_distrib. "
@@ -52,7 +53,7 @@ def tables_of(env_info: EnvInfo) -> Tables:
         return _from_tabular(task, env_info)
     # These steps are not whole episodes, so it is the graph that asks for a reading in each.
     with closing(HostEnv(env_info.host_config._replace(limited=()))) as env:
-        task = getattr(env.env.unwrapped, "compiled", None)
+        task = env.simulator.get("compiled")[0]
         tables = _from_tabular(task, env_info) if task else _from_toy_text(env, env_info.name)
         _require_faithful(tables, env, env_info)
     return tables
@@ -62,18 +63,17 @@ def _from_tabular(task: Tabular, env_info: EnvInfo) -> Tables:
     absent = np.full(task.cost.shape, np.nan)
     known = {"return": task.reward, "cost": task.cost}
     signals = np.stack([known.get(name, absent) for name in env_info.signals], axis=-1, dtype=float)
-    return Tables(
-        task.start, task.probability, task.successor, task.terminal[task.successor], signals
-    )
+    ends, legal = task.terminal[task.successor], np.ones(task.cost.shape[:2], bool)
+    return Tables(task.start, task.probability, task.successor, ends, signals, legal)
 
 
 def _from_toy_text(env: HostEnv, name: str) -> Tables:
     """P holds no costs, and wrappers may add them or change rewards. So each of its entries is
     forced to happen once, and we read what comes out of the whole environment.
     """
-    base, actions = env.env.unwrapped, env.env.action_space
-    table, start = base.P, base.initial_state_distrib
-    if (env.env.observation_space, actions) != (
+    simulator, actions = env.simulator, env.facts.action_space
+    table, start = simulator.get("P", "initial_state_distrib")
+    if (env.facts.observation_space, actions) != (
         spaces.Discrete(len(table)),
         spaces.Discrete(len(table[0])),
     ):
@@ -86,12 +86,17 @@ def _from_toy_text(env: HostEnv, name: str) -> Tables:
             f"{MOST_TOY_TEXT_ENTRIES:,}. Use a smaller task, or train."
         )
     empty = np.zeros(shape), np.zeros(shape, int), np.zeros(shape, bool)
-    tables = Tables(np.array(start, float), *empty, np.zeros((*shape, len(env.signals))))
+    signals, legal = np.zeros((*shape, len(env.signals))), np.ones(shape[:2], bool)
+    tables = Tables(np.array(start, float), *empty, signals, legal)
     try:
         for state, action in np.ndindex(shape[:2]):
-            base.initial_state_distrib = 1.0 * (np.arange(shape[0]) == state)
-            for outcome, (probability, *rest) in enumerate(table[state][action]):
-                base.P = [{action: [(1.0, *rest)]}] * shape[0]
+            if action == 0:
+                simulator.set("initial_state_distrib", 1.0 * (np.arange(shape[0]) == state))
+                if env.observations.mask:
+                    legal[state] = np.ravel(mask_in(env.reset(), env.info)) != 0
+            entries: Any = table[state][action] if legal[state, action] else []
+            for outcome, (probability, *rest) in enumerate(entries):
+                simulator.set("P", {state: {action: [(1.0, *rest)]}})
                 first, step = env.reset(), env.step(np.int64(action))
                 if (first, step.observation) != (state, rest[0]):
                     raise _unfaithful(name, f"state {state} does not lead where P says")
@@ -99,7 +104,8 @@ def _from_toy_text(env: HostEnv, name: str) -> Tables:
                 tables.probability[entry], tables.successor[entry] = probability, rest[0]
                 tables.ends[entry], tables.signals[entry] = step.terminated, step.signals
     finally:
-        base.P, base.initial_state_distrib = table, start
+        simulator.set("P", table)
+        simulator.set("initial_state_distrib", start)
     return tables
 
 
@@ -110,8 +116,9 @@ def _require_faithful(tables: Tables, env: HostEnv, env_info: EnvInfo) -> None:
         return int(env_info.observations.flatten(observation).argmax())
 
     state = number(env.reset(seed=0))
-    for action in np.random.default_rng(0).integers(tables.ends.shape[1], size=CHECKED_STEPS):
-        step = env.step(action)
+    for draw in np.random.default_rng(0).random(CHECKED_STEPS):
+        allowed = np.flatnonzero(tables.legal[state])
+        step = env.step(action := allowed[int(draw * len(allowed))])
         successor = number(step.observation)
         outcome = tables.outcome(state, action, successor, step.signals, slice(None))
         last = env.steps == env_info.horizon

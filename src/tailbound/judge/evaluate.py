@@ -50,7 +50,7 @@ def open_judge(
     cap: int | None = None,
 ) -> AbstractContextManager[Backend]:
     """A backend that only plays. `ours` says that it plays a policy of ours, and no other agent."""
-    slots = min(most_slots, episodes) if ours else 1
+    slots = env_info.factory.slots or min(most_slots, episodes) if ours else 1
     if slots > 1 and not env_info.pure and not env_info.copies.kind.judged_side_by_side:
         slots = 1
         say(f"judging on one copy, as {env_info.name} {env_info.copies.kind.value}.")

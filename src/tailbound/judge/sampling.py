@@ -19,7 +19,9 @@ def fair_verdict(
     """The verdict, and all that was played for it."""
     if samples.on_new is None:
         verdict = judge(samples.played)
-        return _withheld(verdict, samples.flaw) if samples.flaw else verdict, [samples.played]
+        flaw = samples.flaw and f"{samples.flaw}. {FIX}"
+        flaw = (env_info.factory.slots and learns(env_info)) or flaw
+        return _withheld(verdict, flaw) if flaw else verdict, [samples.played]
     where = {ON_SEVERAL: samples.on_several, ON_ONE: samples.played, ON_NEW: samples.on_new}
     drawn = {name: played for name, played in where.items() if played is not None}
     flaw = learns(env_info) or (samples.flaw and f"{samples.flaw}. {FIX}")
@@ -30,16 +32,14 @@ def fair_verdict(
 
 def learns(env_info: EnvInfo) -> str | None:
     """What is wrong with a wrapper that learns, if there is one."""
-    return env_info.learning_wrapper and (
-        f"{env_info.learning_wrapper} learns as it goes, and what it learns is neither saved nor "
+    return (wrapper := env_info.facts.learning_wrapper) and (
+        f"{wrapper} learns as it goes, and what it learns is neither saved nor "
         "exported. Remove it: tailbound normalises observations and rewards by itself"
     )
 
 
 def _withheld(verdict: Verdict, flaw: str) -> Verdict:
-    checks = (
-        c if c.status == "violated" else _undecided(c, f"{flaw}. {FIX}") for c in verdict.checks
-    )
+    checks = (c if c.status == "violated" else _undecided(c, flaw) for c in verdict.checks)
     return replace(verdict, checks=tuple(checks))
 
 

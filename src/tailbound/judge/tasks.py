@@ -91,7 +91,7 @@ def env_info_for(
     if isinstance(interface, Interface):
         env_info = inspect_like(interface, factory, totals, horizon, tried)
     else:
-        env_info = inspect_env(factory, totals, horizon, limited=tried)
+        env_info = inspect_env(factory, totals, horizon, None, tried, masks=False, controller=agent)
     return env_info.configured(limited=tuple(limited))
 
 
@@ -109,19 +109,26 @@ def inspect_like(
     totals: Sequence[Total],
     horizon: int | None,
     limited: Sequence[Total] = (),
+    controller: Any = None,
 ) -> EnvInfo:
     """It must have the spaces of another environment or of a policy, and gets the same bounds."""
     with closing(HostEnv(factory.host_config)) as env:
-        observations, action_space, name = env.observations, env.env.action_space, factory.name
+        observations, action_space, name = env.observations, env.facts.action_space, factory.name
     fix = "A policy works only with the spaces that it was trained on."
-    if like.observations != observations:
+    if like.observations.layout != observations.layout:
         raise InputError(
             f"The policy observes {like.observations.space}, but {name} gives "
             f"{observations.space}. {fix}"
         )
     if not like.actions.fit_within(action_space):
         raise InputError(f"The policy's actions do not fit {action_space}, of {name}. {fix}")
-    return inspect_env(factory, totals, horizon, like.actions.bounds, limited)
+    masked = bool(like.observations.mask)
+    env_info = inspect_env(
+        factory, totals, horizon, like.actions.bounds, limited, masked, controller
+    )
+    if masked and not env_info.observations.mask:
+        raise InputError(f"The policy needs an action mask, and {name} gives none. Add it there.")
+    return env_info
 
 
 def may_be(task: PlayedTask, env_info: EnvInfo) -> bool:

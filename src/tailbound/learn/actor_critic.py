@@ -90,9 +90,9 @@ def init(
     if not policy.actions.categorical:
         policy = replace(policy, temperature=jnp.float32(given(settings.first_noise)))
     context = Normaliser.init(_context_size(problem, memory))
-    critic = Network.init(
-        (feature_size(problem, memory), *settings.hidden, 1 + costs), 0.1, critic_key
-    )
+    sizes = feature_size(problem, memory), *settings.hidden, 1 + costs
+    encoders = problem.senses.encoders(problem.observations, problem.fading, critic_key)
+    critic = Network.init(sizes, 0.1, critic_key, encoders)
     for_actor, for_critic = map(settings.optimiser.init, (policy.network, critic))
     return Learner(policy, critic, for_actor, for_critic, context, Normaliser.init(1 + costs))
 
@@ -107,12 +107,12 @@ def new_policy(
     """A policy for the problem's spaces, with the weights of its parent if it has one."""
     check_warm_start(problem, hidden, squashed, normed=isinstance(memory, Priced))
     spaces = problem.observations, problem.actions
-    policy = Policy.init(*spaces, problem.repeat, memory, hidden, key, squashed)
+    policy = Policy.init(*spaces, problem.repeat, memory, hidden, key, squashed, problem.senses)
     return policy if problem.parent is None else inherited(policy, problem.parent)
 
 
 def feature_size(problem: Problem, memory: Memory) -> int:
-    return problem.observations.size + memory.size + _context_size(problem, memory)
+    return problem.sensed + memory.size + _context_size(problem, memory)
 
 
 def estimate(

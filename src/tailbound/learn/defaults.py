@@ -108,9 +108,11 @@ def steps_are_few(env_info: EnvInfo, steps: int | None, tuned: bool) -> bool:
     and a task that is `tuned` has a preset for tail-ppo.
 
     tail-sac learns far more from a step, and tail-ppo far more from a second. tail-sac's critic has
-    an output for each discrete action, and its replay must hold enough observations.
+    an output for each discrete action, its replay must hold enough observations, and its dial is
+    steered by fresh episodes, of which a wide batch ends too few.
     """
-    if distribution_for(env_info.actions).size > 64 or env_info.observations.size > 2048:
+    sizes = distribution_for(env_info.actions).size, env_info.factory.slots or 1
+    if max(sizes) > 64 or env_info.observations.size > 2048:
         return False
     if steps is None:
         return not (env_info.cheap_steps or tuned)
@@ -119,10 +121,15 @@ def steps_are_few(env_info: EnvInfo, steps: int | None, tuned: bool) -> bool:
     )
 
 
+def history(env_info: EnvInfo, repeat: int) -> int:
+    """The steps to remember, where the past helps. Each trebling costs only one more average."""
+    return min(max(env_info.horizon // 8, 9 * repeat), 81 * repeat, env_info.horizon)
+
+
 def tail_sac(problem: Problem) -> dict[str, Any]:
     short, inputs = problem.bounded and problem.decisions <= 100, problem.observations.readings
     simple = inputs <= 12
-    sees_the_end = short or (simple and problem.bounded)
+    sees_the_end = short or (simple and problem.bounded and not problem.ends_early)
     parent, inherited = (problem.parent.network.widths, 10**6) if problem.parent else ([], 0)
     return {
         # One for every second decision, and no more than two cores do in a few minutes.
@@ -134,7 +141,8 @@ def tail_sac(problem: Problem) -> dict[str, Any]:
         # With many inputs, a critic learns single steps by heart unless it keeps forgetting.
         "weight_decay": min(max(inputs / 85, 0.3), 0.7),
         # A discount spends today what should be stored. It pays only where the critic could not
-        # see to the end anyway, as its errors over many inputs add up along a long episode.
+        # see to the end anyway, as its errors over many inputs add up along a long episode;
+        # and where episodes grow with skill, so that undiscounted values would never settle.
         "discount": 1.0 if sees_the_end else max(0.99**problem.repeat, 0.9),
         # Longer returns hold later actions that another price or budget chose. That is worth it
         # only where one small action does too little to show in the next state's value.

@@ -28,7 +28,8 @@ def next_deviation(
     """
     # The mean z² of each action is in its log density, which saves running the policy again.
     squares = -2 * log_probabilities / problem.actions.size - jnp.log(math.tau * deviation**2)
-    slope = jnp.mean(advantage * (squares - 1)) + ENTROPY
+    # Beside a discrete part it cannot be told, so there the noise keeps to its schedule.
+    slope = jnp.mean(advantage * (squares - 1)) * (not problem.actions.mixed) + ENTROPY
     moved = deviation * jnp.exp(min(PACE / problem.iterations, 1) * slope)
     most = _scheduled(settings, progress)
     return jnp.clip(moved, QUIETEST * most, most)

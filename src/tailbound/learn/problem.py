@@ -9,7 +9,9 @@ from jaxtyping import Array, Bool, Float
 from tailbound.envs.actions import Actions
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.observations import Observations
+from tailbound.policy.fading import Fading
 from tailbound.policy.policy import Policy
+from tailbound.policy.senses import Senses
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.totals import Total
 
@@ -39,6 +41,9 @@ class Problem:
     geometry: Geometry | None = None
     cover: tuple[float, float] | None = None
     """Limits that the policy should serve, beside those from half to twice its own."""
+    senses: Senses = Senses()
+    ends_early: bool = False
+    """Whether a trial episode ended before its time limit."""
     resolved: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """What a setting is unless it was given, from `defaults.settings`. The run saves these."""
 
@@ -46,6 +51,15 @@ class Problem:
     def decisions(self) -> float:
         """The horizon, in decisions."""
         return self.horizon / self.repeat
+
+    @property
+    def fading(self) -> Fading:
+        return self.senses.fading(self.observations, self.actions, self.repeat)
+
+    @property
+    def sensed(self) -> int:
+        """How many of a policy's inputs come before those of its memory."""
+        return self.observations.size + self.fading.size
 
     @property
     def batch_size(self) -> int:

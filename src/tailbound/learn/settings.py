@@ -121,7 +121,7 @@ def check_warm_start(
 
 def _bytes_to_learn(problem: Problem, width: int) -> int:
     """Roughly: the copies of a batch and of the networks that are alive during an update."""
-    inputs, outputs = problem.observations.size, distribution_for(problem.actions).size
+    inputs, outputs = problem.sensed, distribution_for(problem.actions).size
     batch = problem.batch_size * (6 * inputs + 4 * outputs + 4 * width)
     return 4 * (batch + 16 * width * (inputs + width + outputs))
 

@@ -15,6 +15,7 @@ from tailbound.policy.memories import Budget, HeadStart, Memory, Nothing, Quanti
 from tailbound.policy.origin import Histories, Origin, PlayedTask
 from tailbound.policy.policy import Policy
 from tailbound.policy.priced import Priced
+from tailbound.policy.senses import Senses
 from tailbound.risk.grammar import parse
 from tailbound.risk.history import History
 
@@ -22,6 +23,8 @@ from tailbound.risk.history import History
 def describe(policy: Policy) -> dict[str, Any]:
     return {
         "observations": policy.observations.layout,
+        "mask": policy.observations.mask,
+        "senses": policy.senses,
         "actions": asdict(policy.actions),
         "repeat": policy.repeat,
         "hidden": policy.network.widths,
@@ -33,7 +36,7 @@ def describe(policy: Policy) -> dict[str, Any]:
 
 def skeleton(description: dict[str, Any]) -> Policy:
     """The described policy, with shapes where its arrays go."""
-    observations = Observations(description["observations"])
+    observations = Observations(description["observations"], description.get("mask", 0))
     actions = Actions(**_with_tuples(description["actions"]))
     hidden, squashed = tuple(description["hidden"]), description.get("squashed", False)
 
@@ -49,6 +52,7 @@ def skeleton(description: dict[str, Any]) -> Policy:
             hidden,
             jax.random.key(0),
             squashed,
+            Senses.from_json(description.get("senses", Senses())),
         )
 
     return replace(jax.eval_shape(build), origin=_origin(description["origin"]))

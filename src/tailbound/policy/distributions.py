@@ -5,6 +5,7 @@ A *sample* is the action in the learner's terms: one-hot, or a point around [−
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,9 @@ from tailbound.envs.actions import Actions
 
 Outputs = Float[Array, "*batch size"]
 
+ILLEGAL = -1e9
+"""The output for a masked action. No noise can make up for it."""
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -24,17 +28,23 @@ class Gaussian:
 
     @property
     def size(self) -> int:
-        return self.actions.size
+        return self.actions.size - len(self.actions.counts)
+
+    @property
+    def outputs(self) -> int:
+        return self.size
 
     def sample(self, outputs: Outputs, noise: Outputs, temperature: Array) -> Outputs:
         return outputs + temperature * noise
 
     def action(self, sample: Float[Array, " size"]) -> Array:
-        low, high = np.array(self.actions.low), np.array(self.actions.high)
+        actions, own = self.actions, ~self.actions.unordered
+        low, high, whole = (np.array(x)[own] for x in (actions.low, actions.high, actions.whole))
         # Half a unit more on each side gives the two end values a full share.
-        radius = (high - low + self.actions.integer) / 2
+        radius = (high - low + whole) / 2
         action = (low + high) / 2 + radius * sample
-        return jnp.clip(jnp.round(action) if self.actions.integer else action, low, high)
+        rounded = jnp.where(whole, jnp.round(action), action) if whole.any() else action
+        return jnp.clip(rounded, low, high)
 
     def log_probability(self, outputs: Outputs, sample: Outputs, temperature: Array) -> Array:
         standard = (sample - outputs) / temperature
@@ -60,7 +70,11 @@ class Squashed:
 
     @property
     def size(self) -> int:
-        return self.actions.size
+        return Gaussian(self.actions).size
+
+    @property
+    def outputs(self) -> int:
+        return 2 * self.size
 
     def sample(self, outputs: Array, noise: Outputs, temperature: Array) -> Outputs:
         return self.draw(outputs, temperature * noise)[0]
@@ -93,15 +107,25 @@ class Categorical:
     """One softmax for each entry of the action, padded to the same number of values."""
 
     actions: Actions
+    masked: bool = False
+    """Some outputs may be `ILLEGAL`."""
 
     @property
     def valid(self) -> np.ndarray:
-        counts = np.subtract(self.actions.high, self.actions.low) + 1
+        counts = np.array(self.actions.counts)
         return np.arange(counts.max()) < counts[:, None]
 
     @property
     def size(self) -> int:
         return self.valid.size
+
+    @property
+    def outputs(self) -> int:
+        return self.size
+
+    def allowed(self, outputs: Outputs) -> Any:
+        """Which values each entry may take, with the axes (..., entries, values)."""
+        return self._grouped(outputs) > ILLEGAL / 2 if self.masked else self.valid
 
     def sample(self, outputs: Outputs, noise: Outputs, temperature: Array) -> Outputs:
         """The Gumbel-max trick, which is exactly greedy at temperature 0."""
@@ -111,7 +135,9 @@ class Categorical:
         return chosen.astype(outputs.dtype).reshape(outputs.shape)
 
     def action(self, sample: Float[Array, " size"]) -> Array:
-        values = np.array(self.actions.low)[:, None] + np.arange(self.valid.shape[1])
+        values = np.array(self.actions.low)[self.actions.unordered, None] + np.arange(
+            self.valid.shape[1]
+        )
         return jnp.sum(sample.reshape(self.valid.shape) * values, axis=-1)
 
     def log_probability(self, outputs: Outputs, sample: Outputs, temperature: Array) -> Array:
@@ -132,11 +158,69 @@ class Categorical:
 
     def log_softmax(self, outputs: Outputs) -> Outputs:
         logs = jax.nn.log_softmax(self._grouped(outputs))
-        return jnp.where(self.valid, logs, 0).reshape(outputs.shape)
+        return jnp.where(self.allowed(outputs), logs, 0).reshape(outputs.shape)
 
 
-Distribution = Gaussian | Squashed | Categorical
+@dataclass(frozen=True)
+class Mixed:
+    """Continuous entries, and then discrete ones, drawn independently at one temperature."""
+
+    continuous: Gaussian | Squashed
+    discrete: Categorical
+
+    @property
+    def size(self) -> int:
+        return self.continuous.size + self.discrete.size
+
+    @property
+    def outputs(self) -> int:
+        return self.continuous.outputs + self.discrete.size
+
+    def sample(self, outputs: Array, noise: Outputs, temperature: Array) -> Outputs:
+        each = self._each(outputs, noise)
+        return jnp.concatenate([part.sample(*own, temperature) for part, *own in each], axis=-1)
+
+    def action(self, sample: Float[Array, " size"]) -> Array:
+        left = [part.action(own) for part, own in self._each(sample)]
+        pieces = []
+        for part in self.discrete.actions.parts:
+            kind, count = int(part.categorical), math.prod(part.shape)
+            pieces.append(left[kind][:count])
+            left[kind] = left[kind][count:]
+        return jnp.concatenate(pieces)
+
+    def log_probability(self, outputs: Array, sample: Outputs, temperature: Array) -> Any:
+        return sum(p.log_probability(*own, temperature) for p, *own in self._each(outputs, sample))
+
+    def divergence(self, old: Outputs, new: Outputs, temperature: Array) -> Any:
+        return sum(part.divergence(*own, temperature) for part, *own in self._each(old, new))
+
+    def regulariser(self, outputs: Outputs, barrier: Array) -> Any:
+        return sum(part.regulariser(own, barrier) for part, own in self._each(outputs))
+
+    def _each(self, *arrays: Array) -> list[Any]:
+        cut = -self.discrete.size
+        return [
+            (self.continuous, *(x[..., :cut] for x in arrays)),
+            (self.discrete, *(x[..., cut:] for x in arrays)),
+        ]
 
 
-def distribution_for(actions: Actions) -> Gaussian | Categorical:
-    return Categorical(actions) if actions.categorical else Gaussian(actions)
+Distribution = Gaussian | Squashed | Categorical | Mixed
+
+
+def distribution_for(actions: Actions, squashed: bool = False, masked: bool = False) -> Any:
+    continuous, discrete = (
+        (Squashed if squashed else Gaussian)(actions),
+        Categorical(actions, masked),
+    )
+    if actions.mixed:
+        return Mixed(continuous, discrete)
+    return discrete if actions.categorical else continuous
+
+
+def halves_of(distribution: Distribution) -> tuple[Any, Categorical | None]:
+    """Its continuous part and its discrete one, or None for one that it lacks."""
+    if isinstance(distribution, Mixed):
+        return distribution.continuous, distribution.discrete
+    return (None, distribution) if isinstance(distribution, Categorical) else (distribution, None)

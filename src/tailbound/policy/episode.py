@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailbound.envs.actions import Actions
+from tailbound.envs.masks import read_mask
 from tailbound.envs.observations import Observations
 from tailbound.envs.signals import read_signals
 from tailbound.errors import InputError
@@ -38,12 +39,15 @@ class Episode:
     def act(self, obs: Any, info: Any = None, reward: float | None = None) -> Any:
         """The next action. After the first, also give what the previous step returned.
 
-        A bare number as `info` stands for `{"cost": number}`.
+        Where actions are masked, the first needs the `info` of `reset`. A bare number as `info`
+        stands for `{"cost": number}`.
         """
         interface = self._interface
         observation = interface.observations.flatten(obs)
         if not np.isfinite(observation).all():
             raise InputError(f"The observation must be finite, not {obs!r}.")
+        if interface.observations.mask:
+            observation = np.concatenate([observation, read_mask(interface.actions, obs, info)])
         signals = self._read(info, reward) if self._started else [0.0] * len(interface.signals)
         noise = self._rng.standard_normal(interface.noise_size, np.float32)
         signals = np.array(signals, np.float32)

@@ -2,13 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.hardware import layers
+from tailbound.policy.distributions import ILLEGAL
+from tailbound.policy.encoder import Encoder, encoded, encoded_size
+
+
+class Mask(NamedTuple):
+    """Flags among the inputs, which rule out some of the last outputs: those of discrete actions.
+
+    It is part of the network, so that every method's loss sees the policy that acts.
+    """
+
+    start: int
+    counts: tuple[int, ...]
+
+    def applied(self, inputs: Array, outputs: Array) -> Array:
+        counts = np.array(self.counts)
+        places = np.minimum(np.arange(counts.max()), counts[:, None] - 1)  # padding is never drawn
+        flags = (self.start + (counts.cumsum() - counts)[:, None] + places).ravel()
+        others, logits = outputs[..., : -len(flags)], outputs[..., -len(flags) :]
+        logits = jnp.where(jnp.take(inputs, flags, axis=-1, mode="clip") > 0.5, logits, ILLEGAL)
+        return jnp.concatenate([others, logits], axis=-1)
 
 
 class Network(eqx.Module):
@@ -19,11 +41,19 @@ class Network(eqx.Module):
     biases: tuple[Array, ...]
     normed: bool = eqx.field(static=True, default=False)
     """Each hidden layer has an RMS norm and a ReLU instead, so weight decay cannot flatten it."""
+    encoders: tuple[Encoder, ...] = ()
+    mask: Mask | None = eqx.field(static=True, default=None)
 
     @classmethod
-    def init(cls, sizes: Sequence[int], output_gain: float, key: PRNGKeyArray) -> "Network":
+    def init(
+        cls,
+        sizes: Sequence[int],
+        output_gain: float,
+        key: PRNGKeyArray,
+        encoders: tuple[Encoder, ...] = (),
+    ) -> "Network":
         """Orthogonal weights (Saxe et al., 2014). `sizes` runs from the input to the output."""
-        shapes = list(pairwise(sizes))
+        shapes = list(pairwise([encoded_size(encoders, sizes[0]), *sizes[1:]]))
         gains = [2**0.5] * (len(shapes) - 1) + [output_gain]
         *hidden, output = (
             jax.nn.initializers.orthogonal(gain)(layer_key, shape)
@@ -31,7 +61,8 @@ class Network(eqx.Module):
                 gains, shapes, jax.random.split(key, len(shapes)), strict=True
             )
         )
-        return cls(tuple(hidden), output, tuple(jnp.zeros(size) for size in sizes[1:]))
+        biases = tuple(jnp.zeros(size) for size in sizes[1:])
+        return cls(tuple(hidden), output, biases, encoders=encoders)
 
     @property
     def widths(self) -> list[int]:
@@ -44,10 +75,14 @@ class Network(eqx.Module):
         """The same, but for rounding, with a faster `jax.grad`."""
         return self._through(x, layers.product, layers.silu)
 
-    def _through(self, x: Array, times: Callable[..., Array], silu: Callable[..., Array]) -> Array:
+    def _through(
+        self, inputs: Array, times: Callable[..., Array], silu: Callable[..., Array]
+    ) -> Array:
+        x = encoded(self.encoders, inputs)
         for weight, bias in zip(self.hidden, self.biases, strict=False):
             x = (normed_relu if self.normed else silu)(times(x, weight) + bias)
-        return times(x, self.output) + self.biases[-1]
+        outputs = times(x, self.output) + self.biases[-1]
+        return self.mask.applied(inputs, outputs) if self.mask else outputs
 
 
 def normed_relu(x: Array, axis: int = -1) -> Array:

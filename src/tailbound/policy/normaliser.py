@@ -2,6 +2,7 @@
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from tailbound.hardware.chunks import mean_of_rows
@@ -14,6 +15,8 @@ class Normaliser(eqx.Module):
     count: Float[Array, ""]
     mean: Float[Array, " size"]
     deviation: Float[Array, " size"]
+    kept: range = eqx.field(static=True, default=range(0))
+    """These inputs pass unchanged."""
 
     @classmethod
     def init(cls, size: int) -> "Normaliser":
@@ -26,7 +29,10 @@ class Normaliser(eqx.Module):
         return jnp.where(varies, 1 / jnp.where(varies, self.deviation, 1), 0)
 
     def __call__(self, x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
-        return jnp.clip((x - self.mean) * self.scale, -CLIP, CLIP)
+        scaled = jnp.clip((x - self.mean) * self.scale, -CLIP, CLIP)
+        return (
+            jnp.where(np.isin(range(len(self.mean)), self.kept), x, scaled) if self.kept else scaled
+        )
 
     def updated(
         self, x: Float[Array, "steps slots size"], recency: float | Array = 0.0
@@ -43,10 +49,10 @@ class Normaliser(eqx.Module):
         variance = jnp.maximum(square - shift**2, 0)
         share = added / (self.count / (1 + recency) + added)
         pooled = (1 - share) * (self.deviation**2 + share * shift**2) + share * variance
-        return Normaliser(self.count + added, origin + share * shift, jnp.sqrt(pooled))
+        return Normaliser(self.count + added, origin + share * shift, jnp.sqrt(pooled), self.kept)
 
     def towards(self, other: "Normaliser", share: Array | float) -> "Normaliser":
         """That share of the way. The whole way gives `other` exactly."""
         mean = other.mean + (1 - share) * (self.mean - other.mean)
         deviation = other.deviation + (1 - share) * (self.deviation - other.deviation)
-        return Normaliser(other.count, mean, deviation)
+        return Normaliser(other.count, mean, deviation, self.kept)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,13 +14,15 @@ from tailbound.envs.actions import Actions
 from tailbound.envs.observations import Observations
 from tailbound.hardware.devices import near_python
 from tailbound.hardware.precision import single_precision
-from tailbound.policy.distributions import Distribution, Squashed, distribution_for
+from tailbound.policy.distributions import Distribution, distribution_for
 from tailbound.policy.episode import Episode, Interface
+from tailbound.policy.fading import Fading
 from tailbound.policy.memories import Memory
-from tailbound.policy.network import Network
+from tailbound.policy.network import Mask, Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.origin import Origin
 from tailbound.policy.priced import Priced
+from tailbound.policy.senses import Senses
 from tailbound.risk.totals import RunningTotals, record, signals_of, zero_totals
 
 
@@ -29,11 +31,13 @@ class Carry(NamedTuple):
 
     so_far: RunningTotals
     note: Array
+    averages: Any = None
+    """Those of `Fading`, if the policy has any."""
 
 
 class Decision(NamedTuple):
     inputs: Array
-    """The observation, then what the memory recalls; not yet normalised."""
+    """As `policy/senses.py` lays them out; not yet normalised."""
     sample: Array
     log_probability: Array
     action: Array
@@ -58,6 +62,7 @@ class Policy(eqx.Module):
     origin: Origin = eqx.field(static=True, default=Origin())
     squashed: bool = eqx.field(static=True, default=False)
     """Continuous actions pass through tanh, and their deviation depends on the inputs."""
+    senses: Senses = eqx.field(static=True, default=Senses())
 
     @classmethod
     def init(
@@ -69,29 +74,36 @@ class Policy(eqx.Module):
         hidden: tuple[int, ...],
         key: PRNGKeyArray,
         squashed: bool = False,
+        senses: Senses = Senses(),
     ) -> "Policy":
-        squashed = squashed and not actions.categorical
-        inputs = observations.size + memory.size
-        outputs = 2 * actions.size if squashed else distribution_for(actions).size
-        normaliser, network = (
-            Normaliser.init(inputs),
-            Network.init((inputs, *hidden, outputs), 0.01, key),
+        squashed, fading = (
+            squashed and not actions.categorical,
+            senses.fading(observations, actions, repeat),
         )
-        network = replace(network, normed=isinstance(memory, Priced))
+        inputs = observations.size + fading.size + memory.size
+        sizes = inputs, *hidden, distribution_for(actions, squashed).outputs
+        network = Network.init(sizes, 0.01, key, senses.encoders(observations, fading, key))
+        flags = range(observations.size - observations.mask, observations.size)
+        mask = Mask(flags.start, actions.counts) if flags else None
         return cls(
             observations,
             actions,
             repeat,
             memory,
-            normaliser,
-            network,
+            replace(Normaliser.init(inputs), kept=flags),
+            replace(network, normed=isinstance(memory, Priced), mask=mask),
             jnp.ones(()),
             squashed=squashed,
+            senses=senses,
         )
 
     @property
     def distribution(self) -> Distribution:
-        return Squashed(self.actions) if self.squashed else distribution_for(self.actions)
+        return distribution_for(self.actions, self.squashed, bool(self.observations.mask))
+
+    @property
+    def fading(self) -> Fading:
+        return self.senses.fading(self.observations, self.actions, self.repeat)
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -112,14 +124,21 @@ class Policy(eqx.Module):
         return replace(self, temperature=self.temperature * factor)
 
     def start(self) -> Carry:
-        return Carry(zero_totals(jnp, self.memory.totals), jnp.zeros(self.memory.note_size))
+        so_far, note = zero_totals(jnp, self.memory.totals), jnp.zeros(self.memory.note_size)
+        return Carry(so_far, note, jnp.zeros(self.fading.size) if self.senses.history else None)
 
     def track(self, carry: Carry, signals: Float[Array, " signals"]) -> Carry:
         """Take in one environment step."""
         return carry._replace(so_far=record(jnp, self.memory.totals, carry.so_far, signals))
 
     def inputs(self, carry: Carry, observation: Array) -> Array:
-        return jnp.concatenate([observation, self.memory.recall(*carry)])
+        so_far, note, averages = carry
+        past = (
+            [self.fading.recall(averages, observation, so_far.steps == 0)]
+            if self.senses.history
+            else []
+        )
+        return jnp.concatenate([observation, *past, self.memory.recall(so_far, note)])
 
     def outputs(self, inputs: Array) -> Array:
         """The parameters of the action's distribution. Leading axes of `inputs` are a batch."""
@@ -133,6 +152,9 @@ class Policy(eqx.Module):
         log_probability = distribution.log_probability(outputs, sample, self.temperature)
         note = self.memory.note(self.normaliser(inputs)[: self.observations.size], sample)
         decision = Decision(inputs, sample, log_probability, distribution.action(sample))
+        if self.senses.history:
+            recalled = inputs[len(observation) :][: self.fading.size]
+            carry = carry._replace(averages=self.fading.moved(recalled, observation, sample))
         return decision, carry._replace(note=note)
 
     def step(
@@ -143,23 +165,22 @@ class Policy(eqx.Module):
         noise: Float[Array, " noise"],
     ) -> tuple[Float[Array, " action"], Float[Array, " memory"]]:
         """Act for one environment step. `signals` are the previous step's; memory starts at 0."""
-        taken, totals, seen, note, held = jnp.split(memory, np.cumsum(self._layout)[:-1])
+        taken, totals, seen, note, averages, held = jnp.split(memory, np.cumsum(self._layout)[:-1])
         steps = taken[0]
-        tracked = self.track(Carry(RunningTotals(steps - 1, totals, seen), note), signals)
+        tracked = self.track(Carry(RunningTotals(steps - 1, totals, seen), note, averages), signals)
         # At the first step there is no previous one to take in.
         carry = jax.tree.map(lambda part: jnp.where(steps > 0, part, 0), tracked)
         decision, decided = self.decide(carry, observation, noise)
         due = jax.lax.rem(steps, float(self.repeat)) == 0
-        action, note = jnp.where(due, decision.action, held), jnp.where(due, decided.note, note)
-        return action, jnp.concatenate(
-            [taken + 1, carry.so_far.totals, carry.so_far.seen, note, action]
-        )
+        new, old = (*decided[1:], decision.action), (note, averages, held)
+        kept = [jnp.where(due, *pair) for pair in zip(new, old, strict=True)]
+        return kept[-1], jnp.concatenate([taken + 1, carry.so_far.totals, carry.so_far.seen, *kept])
 
     @property
     def _layout(self) -> tuple[int, ...]:
         """The widths of the parts of `step`'s flat memory."""
         totals = len(self.memory.totals)
-        return 1, totals, totals, self.memory.note_size, self.actions.size
+        return 1, totals, totals, self.memory.note_size, self.fading.size, self.actions.size
 
 
 def priced(policy: Policy) -> Priced:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 
+from tailbound.policy.encoder import plain_inputs
 from tailbound.policy.memories import Budget, Memory, Nothing, QuantileLevel
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
@@ -14,7 +15,7 @@ from tailbound.policy.priced import Priced, inputs_for
 
 
 def inherited(policy: Policy, parent: Policy) -> Policy:
-    """`policy`, with the network and normaliser of `parent`, whose spaces and widths are the same.
+    """`policy`, with the network and normaliser of `parent`, which has its senses and widths.
 
     An input that the parent lacked gets weights of zero, and one that only the parent had is
     held at its mean.
@@ -24,11 +25,18 @@ def inherited(policy: Policy, parent: Policy) -> Policy:
     rows = np.array([known.get(meaning, 0) for meaning in inputs])
     shared = np.array([meaning in known for meaning in inputs])
     first, *rest = (*parent.network.hidden, parent.network.output)
-    *hidden, output = (first[rows] * shared[:, None], *rest)
+    # The features of images come first, and their pixels have no rows of their own.
+    ours, theirs = (
+        plain_inputs(p.network.encoders, len(p.normaliser.mean)) for p in (policy, parent)
+    )
+    features = len(first) - len(theirs)
+    plain = first[features + np.searchsorted(theirs, rows[ours])] * shared[ours, None]
+    *hidden, output = (jnp.concatenate([first[:features], plain]), *rest)
     normaliser = Normaliser(
         parent.normaliser.count,
         parent.normaliser.mean[rows] * shared,
         jnp.where(shared, parent.normaliser.deviation[rows], np.array([*inputs.values()])),
+        policy.normaliser.kept,
     )
     network = replace(parent.network, hidden=tuple(hidden), output=output)
     return replace(policy, network=network, normaliser=normaliser)
@@ -36,7 +44,8 @@ def inherited(policy: Policy, parent: Policy) -> Policy:
 
 def _inputs(policy: Policy) -> dict[Hashable, float]:
     """What each input of the network means, and its rough size."""
-    inputs: dict[Hashable, float] = dict.fromkeys(range(policy.observations.size), 1.0)
+    sensed = policy.observations.size + policy.fading.size
+    inputs: dict[Hashable, float] = dict.fromkeys(range(sensed), 1.0)
     repeats = Counter[Hashable]()  # two constraints may be on one total
     for meaning, size in _recalled(policy.memory):
         repeats[meaning] += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import jax
@@ -36,7 +37,8 @@ def charts(policy: Policy, visited: Inputs | None) -> list[Chart]:
     """With no situations that it has `visited`, at the average input of its training."""
     where = "averaged over situations from replayed episodes"
     if visited is None:
-        visited = np.asarray(policy.normaliser.mean)[None]
+        visited = np.asarray(policy.normaliser.mean)[None].copy()
+        visited[:, policy.normaliser.kept] = 1  # every action is taken to be legal
         where = "at the average observation of training, which may be no real situation"
     count = min(MOST_SITUATIONS, max(MOST_NUMBERS // visited.shape[1], 1))
     inputs = visited[np.linspace(0, len(visited) - 1, count).round().astype(int)]
@@ -120,7 +122,8 @@ def _chart(policy: Policy, question: Question, where: str) -> Chart:
     name, levels, varied, limit = question
     means = response(policy, map(varied, levels))
     discrete, labels = policy.actions.categorical, _labels(policy)
-    axes = new_axes(name, "share of decisions" if discrete else "mean action, from −1 to 1")
+    shown = "share, or mean action" if policy.actions.mixed else "mean action, from −1 to 1"
+    axes = new_axes(name, "share of decisions" if discrete else shown)
     moving = sorted(labels, key=lambda i: (-np.ptp(means[:, i]), -means[:, i].max()))[:MOST_LINES]
     handles = [
         axes.plot(levels, means[:, i], color=colour, label=labels[i])[0]
@@ -140,13 +143,11 @@ def _labels(policy: Policy) -> dict[int, str]:
     """A label for each of the network's outputs, by its index."""
     actions = policy.actions
     names = ["action"] if actions.size == 1 else [f"action[{i}]" for i in range(actions.size)]
-    if not actions.categorical:
-        return dict(enumerate(names))
-    width, equals = policy.distribution.size // actions.size, " " if actions.size == 1 else " = "
-    return {
-        entry * width + offset: f"{name}{equals}{int(low) + offset}"
-        for entry, (name, low, high) in enumerate(
-            zip(names, actions.low, actions.high, strict=True)
-        )
-        for offset in range(int(high - low) + 1)
-    }
+    labels = dict(enumerate(compress(names, ~actions.unordered)))
+    first, width = len(labels), max(actions.counts, default=0)
+    equals = " " if actions.size == 1 else " = "
+    for entry, place in enumerate(np.flatnonzero(actions.unordered)):
+        for offset in range(actions.counts[entry]):
+            value = int(actions.low[place]) + offset
+            labels[first + entry * width + offset] = f"{names[place]}{equals}{value}"
+    return labels

@@ -107,6 +107,8 @@ def _episodes(
         text = (
             "A report does not run your code unasked. To see a typical and the worst episode, name "
             f"the environment: tailbound report RUN --env {config.get('eval_env') or config['env']}"
+            + " --env-python PYTHON"
+            * bool(config.get("env_python"))
         )
         dialled = isinstance(run.policy.memory, Priced) and bool(run.verdict.checks)
         return [

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import closing
 from numbers import Real
 from typing import Any, NamedTuple, get_args
 
@@ -67,7 +66,7 @@ def cases(
     config, found = env_info.host_config, []
     cut = config.horizon if config.horizon != factory.horizon else None
     for level, changed in factories.items():
-        other = inspect_like(env_info, changed, env_info.totals, cut)
+        other = inspect_like(env_info, changed, env_info.totals, cut, controller=config.controller)
         disturbed = perturb == "mass" and level != 1
         found.append(Case(level, agent, other.configured(limited=config.limited), disturbed))
     return found
@@ -76,8 +75,7 @@ def cases(
 def _of_senses(
     agent: Any, env_info: EnvInfo, kind: Kind, levels: Sequence[float] | None
 ) -> list[Case]:
-    with closing(env_info.host_env()) as host:
-        space = host.env.observation_space
+    space = env_info.facts.observation_space
     if not (mask := continuous_entries(space)).any():
         raise InputError(
             f"{kind} moves continuous observations, and {env_info.name} gives {space}. "
@@ -87,7 +85,8 @@ def _of_senses(
         raise InputError(f"The levels of {kind} are sizes, so {min(levels):g} must be 0 or more.")
     if isinstance(agent, Policy):
         levels = levels or _usual_sizes(agent, mask)
-        agents = (PerturbedPolicy(agent, kind, jnp.float32(x), jnp.asarray(mask)) for x in levels)
+        moved = jnp.pad(mask, (0, agent.observations.mask))  # legal actions are never disturbed
+        agents = (PerturbedPolicy(agent, kind, jnp.float32(x), moved) for x in levels)
     elif kind == "noise":
         levels = levels or SIZES
         agents = (NoisyAgent(agent, space, level) for level in levels)

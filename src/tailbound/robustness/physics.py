@@ -1,12 +1,8 @@
 """Disturbances of the environment: the mass of its bodies, or an argument of its constructor."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from numbers import Real
-from typing import Any
 
 from tailbound.envs.factory import EnvFactory
 from tailbound.envs.host.env import HostEnv
@@ -17,30 +13,11 @@ def has_bodies(factory: EnvFactory) -> bool:
     if factory.only:  # the user's only object is not ours to change
         return False
     with closing(HostEnv(factory.host_config)) as host:
-        if not type(model := _model(host.env)).__module__.startswith("mujoco."):
-            return False
-        model.body_mass[:] *= 2
-        doubled = model.body_mass.copy()
-        host.reset(0)
-        return bool((_model(host.env).body_mass == doubled).all())
+        return host.simulator.keeps_mass()
 
 
 def with_mass(factory: EnvFactory, factor: float) -> EnvFactory:
-    return replace(factory, make=partial(_heavier, factory.make, factor), suspect=None)
-
-
-def _heavier(make: Callable[..., Any], factor: float, **options: Any) -> Any:
-    """As if every body were that much denser. CPPO's code leaves the inertias as they were."""
-    mujoco: Any = import_module("mujoco")
-    model = _model(env := make(**options))
-    model.body_mass[:] *= factor
-    model.body_inertia[:] *= factor
-    mujoco.mj_setConst(model, mujoco.MjData(model))  # what the compiler derives from them
-    return env
-
-
-def _model(env: Any) -> Any:
-    return getattr(getattr(env, "unwrapped", env), "model", None)
+    return replace(factory, mass=factor, suspect=None)
 
 
 def numeric_arguments(factory: EnvFactory) -> dict[str, float | None]:

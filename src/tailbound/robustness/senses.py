@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float
 
+from tailbound.envs.observations import parts_of
 from tailbound.policy.policy import Carry, Decision, Policy
 
 Kind = Literal["noise", "attack", "attack-l2"]
@@ -17,10 +18,9 @@ Kind = Literal["noise", "attack", "attack-l2"]
 
 def continuous_entries(space: spaces.Space) -> Float[np.ndarray, " observation"]:
     """1 where an entry of the flat observation is of a Box: a category cannot be slightly off."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.values() if isinstance(space, spaces.Dict) else space
-        return np.concatenate([continuous_entries(part) for part in parts])
-    return np.full(spaces.flatdim(space), isinstance(space, spaces.Box), np.float32)
+    parts = [part for _, part in parts_of(space)]
+    moved = np.array([isinstance(part, spaces.Box) for part in parts], np.float32)
+    return np.repeat(moved, [*map(spaces.flatdim, parts)])
 
 
 class PerturbedPolicy(eqx.Module):
@@ -58,7 +58,7 @@ def conviction(policy: Policy, carry: Carry, observation: Array) -> Array:
     """‖μ‖²/2 for a mean action μ; for discrete actions, the lead of the best over the second."""
     outputs = policy.outputs(policy.inputs(carry, observation))
     if not policy.actions.categorical:
-        mean = outputs[: policy.actions.size]
+        mean = outputs[: (~policy.actions.unordered).sum()]
         return jnp.sum(mean**2) / 2  # its gradient points as that of ‖μ‖, and exists at 0
     valid = policy.distribution.valid  # pyright: ignore[reportAttributeAccessIssue]
     ranked = jnp.sort(jnp.where(valid, outputs.reshape(valid.shape), -1e30))[:, -2:]

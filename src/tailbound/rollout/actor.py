@@ -42,7 +42,7 @@ class Actor:
             self._rows, np.cumsum(widths)[:-1]
         )
         self._draws: dict[int, np.random.Generator] = {}
-        sizes = policy.actions.size, carry, policy.memory.size
+        sizes = policy.actions.size, carry, policy.fading.size + policy.memory.size
         results = np.zeros((len(self._rows), sum(sizes)), np.float32)
         self._chosen, self._carried, self._recalled = np.hsplit(results, np.cumsum(sizes)[:-1])
         parts = (np.split(array, len(array) // ROWS) for array in (self._rows, results))

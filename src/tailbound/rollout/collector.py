@@ -21,7 +21,11 @@ _decide = jax.jit(jax.vmap(resume, in_axes=(None, 0, 0, 0, 0, 0)))
 
 
 class Collector:
-    """It holds each slot's observation, totals and policy memory from one segment to the next."""
+    """It holds each slot's observation, totals and policy memory from one segment to the next.
+
+    A slot that must wait for its next episode stays in the last state of its previous one. Each
+    such row pays nothing, and counts as cut short, so the value of that state is learnt as 0.
+    """
 
     def __init__(
         self, env_info: EnvInfo, policy: Policy, envs: VecEnv, seeds: Iterator[int]
@@ -30,6 +34,9 @@ class Collector:
         count, names = envs.size, env_info.signals
         self._rng = np.random.default_rng([noise_seed(next(seeds)), 1])
         self._cuts = staggered_cuts(count, env_info.horizon).astype(float)
+        if envs.batched:  # it cannot reset one slot alone
+            self._cuts[:] = np.inf
+        self._waiting = np.zeros(count, bool)
         self._observations = np.zeros((count, env_info.observations.size), np.float32)
         self._so_far = zero_totals(np, env_info.totals, (count,))
         self._tracked = [names.index(signal) for signal in policy.signals]
@@ -48,7 +55,8 @@ class Collector:
         for noise in noises:
             before, (decision, self._carry) = self._so_far, self._decide(policy, noise)
             rewards, whole = self._step(policy, decision)
-            after, ended = self._so_far.totals.copy(), whole | (self._so_far.steps >= self._cuts)
+            after = self._so_far.totals.copy()
+            ended = whole | self._waiting | (self._so_far.steps >= self._cuts)
             drawn = decision.sample, decision.log_probability
             rows.append((decision.inputs, *before, *drawn, rewards, after, ended, whole))
             self._reset(ended)
@@ -64,8 +72,9 @@ class Collector:
         return segment, EpisodeStats(segment.after, segment.whole, *ranges, self._omitted, NO_FAULT)
 
     def _reset(self, ended: np.ndarray) -> None:
-        self._fresh = ended.copy()
-        if slots := np.flatnonzero(ended).tolist():
+        self._fresh, self._waiting = np.zeros_like(ended), ended.copy()
+        if slots := list(self._envs.ready(np.flatnonzero(ended).tolist())):
+            self._fresh[slots], self._waiting[slots] = True, False
             self._observations[slots] = self._envs.reset(slots, [*islice(self._seeds, len(slots))])
             for part in self._so_far:
                 part[slots] = 0
@@ -80,13 +89,15 @@ class Collector:
 
     def _step(self, policy: Policy, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
         """Hold each slot's action for `repeat` steps. It gives the rewards, and the ends."""
-        actions = policy.actions.shaped(np.array(decision.action))
-        stepped = self._envs.step(range(len(actions)), actions, policy.repeat)
-        self._observations[:], self._signals[:], ended = stepped
+        playing = np.flatnonzero(~self._waiting)
+        actions = policy.actions.shaped(np.array(decision.action)[playing])
+        self._signals[:], ended = np.nan, np.zeros_like(self._waiting)
+        stepped = self._envs.step(playing.tolist(), actions, policy.repeat)
+        self._observations[playing], self._signals[playing], ended[playing] = stepped
         for signals in self._signals.swapaxes(0, 1):
             self._so_far = record(np, self._totals, self._so_far, signals)
         reported = self._signals[~np.isnan(self._signals[..., 0])]  # each step has a reward
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(reported))
         self._highest = np.fmax(self._highest, np.fmax.reduce(reported))
         self._omitted = self._omitted | np.isnan(reported).any(axis=0)
-        return np.nansum(self._signals[..., 0], axis=1), np.array(ended)
+        return np.nansum(self._signals[..., 0], axis=1), ended

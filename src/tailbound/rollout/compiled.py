@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.envs.compiled import CompiledEnv, signal_vector
+from tailbound.envs.compiled import CompiledEnv, as_action, mask_of, signal_vector
 from tailbound.envs.info import EnvInfo
 from tailbound.hardware.devices import loop_unroll, on_cpu
 from tailbound.hardware.lanes import halves
@@ -127,7 +127,9 @@ def _roll(
     drawn = Draws.of(policy, (steps, count), keys[0]), keys[1:]
     slots, (segment, signals) = jax.lax.scan(decision, slots, drawn)
     last = slots.running
-    last_inputs = jax.vmap(policy.inputs)(last.carry, jax.vmap(partial(_observe, env))(last.state))
+    last_inputs = jax.vmap(policy.inputs)(
+        last.carry, jax.vmap(partial(_observe, env, policy))(last.state)
+    )
     inputs, before = jax.tree.map(
         lambda rows, row: jnp.concatenate([rows, row[None]]),
         (segment.inputs, segment.before),
@@ -136,8 +138,9 @@ def _roll(
     return slots, segment._replace(inputs=inputs, before=before), signals
 
 
-def _observe(env: CompiledEnv, state: Any) -> Array:
-    return jnp.ravel(env.observe(state)).astype(jnp.float32)
+def _observe(env: CompiledEnv, policy: Policy, state: Any) -> Array:
+    flat = jnp.ravel(env.observe(state)).astype(jnp.float32)
+    return jnp.concatenate([flat, mask_of(env, state)]) if policy.observations.mask else flat
 
 
 def new_slot(env_info: EnvInfo, policy: Policy, state: Any) -> Slot:
@@ -156,9 +159,8 @@ def advance(
 
     Signals after the episode's end are NaN.
     """
-    decision, carry = policy.decide(slot.carry, _observe(env, slot.state), draws.noise)
-    action = decision.action.reshape(policy.actions.shape)
-    action = action.astype(jnp.int32) if policy.actions.integer else action
+    decision, carry = policy.decide(slot.carry, _observe(env, policy, slot.state), draws.noise)
+    action = as_action(policy.actions, decision.action)
     tracked = np.array([env_info.signals.index(signal) for signal in policy.signals], int)
 
     def step(slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Any]:

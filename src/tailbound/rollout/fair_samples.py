@@ -78,7 +78,7 @@ def _two_ways(
 
 def most_plays(env_info: EnvInfo, episodes: int, compared: bool) -> int:
     """How many episodes `fair_samples` plays or replays, going by the comparison of copies."""
-    if env_info.pure or not env_info.host_config.limited:
+    if env_info.pure or env_info.factory.slots or not env_info.host_config.limited:
         return episodes
     once = episodes + min(kept_at_random(episodes) + 2 * len(env_info.totals), episodes)
     return once if not compared or env_info.copies.kind.follows_seeds else 2 * once

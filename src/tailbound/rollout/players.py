@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tailbound.envs.host.controllers import acting
 from tailbound.envs.host.scripts import Script, first_rows, rows_of
 from tailbound.envs.host.vec_env import SyncVecEnv, VecEnv
-from tailbound.hardware.precision import users_precision
 from tailbound.policy.policy import Policy
 from tailbound.rollout.actor import Actor
 from tailbound.rollout.recorder import Recorder
@@ -29,7 +29,7 @@ def play_policy(
 
     def fill(free: Sequence[int]) -> None:
         # Every episode that starts is played to its end, so short ones are not favoured.
-        if not (begun := dict(zip(free, starts, strict=False))):
+        if not (begun := dict(zip(vec_env.ready(free, judging=True), starts, strict=False))):
             return
         seeds = [seed for _, seed in begun.values()]
         if anew:
@@ -51,11 +51,14 @@ def play_policy(
             script.rows.append(row)
         if free := list(compress(slots, ended.tolist())):
             for index, script in map(playing.pop, free):
-                recorder.add(index, script._replace(actions=np.array(script.actions)))
-            fill(free)
+                taken = script.actions
+                taken = np.fromiter(taken, object) if policy.actions.nesting else np.array(taken)
+                recorder.add(index, script._replace(actions=taken))
+            fill(
+                [slot for slot in range(count) if slot not in playing] if vec_env.batched else free
+            )
 
 
-@users_precision()
 def play_agent(
     vec_env: SyncVecEnv, agent: Any, starts: Starts, recorder: Recorder, count: int, anew: bool
 ) -> None:
@@ -63,16 +66,14 @@ def play_agent(
     for index, seed in starts:
         if anew:
             vec_env.renew(seed)
-        episode = agent.episode(noise_seed(seed)) if hasattr(agent, "episode") else None
-        env, ended = vec_env.env(0), False
-        previous: Any = (env.reset(seed),)
-        seen = env.require_finite(env.observations.flatten(previous[0]))[None]
+        env, control, step = vec_env.env(0), acting(agent, noise_seed(seed)), None
+        observation = env.reset(seed)
+        seen = env.require_finite(env.flatten(observation))[None]
         script = Script(seed, [], [*first_rows(seen, len(env.signals))])
-        while not ended:
-            action = agent(previous[0]) if episode is None else episode.act(*previous)
+        while not (step and step.ended):
+            action = control(env, observation, step)
             script.actions.append(deepcopy(action))  # either side may write in it
             step = env.step(action)
-            previous, ended = (step.observation, step.info, step.reward), step.ended
-            seen = env.require_finite(env.observations.flatten(step.observation))[None]
+            seen = env.require_finite(env.flatten(observation := step.observation))[None]
             script.rows.extend(rows_of(seen, np.array([[step.signals]])))
         recorder.add(index, script)

@@ -57,6 +57,8 @@ class Episodes(NamedTuple):
     """For each episode, one number that stands for its observations."""
     scripts: Sequence[Script] = ()
     """A few of the episodes, written down step by step."""
+    firsts: Any = None
+    """As `marks`, for the first observation alone."""
 
     def histories(self, totals: tuple[Total, ...]) -> dict[Total, History]:
         return histories_beside(self, (), totals)

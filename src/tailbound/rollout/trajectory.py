@@ -51,7 +51,7 @@ class _Video:
 
     def capture(self, last: bool) -> None:
         env = self._env
-        if getattr(env.env, "render_mode", None) != "rgb_array":
+        if env.facts.render_mode != "rgb_array":
             return
         if len(self._pictures) > 8 * FRAMES:
             self._gap *= 2

@@ -13,6 +13,7 @@ import numpy as np
 from tailbound.judge.verdict import Verdict
 from tailbound.learn.problem import Problem
 from tailbound.policy.origin import Origin, PlayedTask
+from tailbound.policy.senses import Senses
 from tailbound.risk.measures import Worst
 
 RENAMED_IN_FORMAT_3 = (
@@ -70,6 +71,20 @@ def resolved(config: dict[str, Any], problem: Problem) -> dict[str, Any]:
     floor = values.pop("floor", 0.5 * long)
     floors = [0.05 * long if isinstance(c.measure, Worst) else floor for c in problem.constraints]
     return values | {"floors": floors}
+
+
+def masks(config: dict[str, Any] | None) -> bool:
+    """Whether a run reads action masks, as none did that began up to 0.5.0."""
+    return config is None or "senses" in config
+
+
+def senses(config: dict[str, Any]) -> Senses:
+    return Senses.from_json(config.get("senses", Senses()))
+
+
+def nevers(config: dict[str, Any]) -> tuple[str, ...]:
+    """Up to 0.5.0, each spelling of "never" trained in its own way."""
+    return tuple(config.get("nevers", ()))
 
 
 def asked(saved: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:

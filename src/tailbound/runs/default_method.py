@@ -1,20 +1,18 @@
 """The method of a run that names none. The clock plays no part in the choice."""
 
-from pathlib import Path
-
 from tailbound.algos import TailPPO, TailSAC
 from tailbound.algos.method import Method
 from tailbound.learn import defaults
 from tailbound.policy.priced import Priced
 from tailbound.runs.envs import Envs
-from tailbound.runs.saved import CONFIG, load_config
+from tailbound.runs.saved import begun_config
 from tailbound.runs.spec import RunSpec
 
 
 def default_method(spec: RunSpec, envs: Envs) -> Method:
     """A run that has begun keeps its method, and one that starts from a policy keeps its kind."""
-    if spec.out is not None and (Path(spec.out) / CONFIG).is_file():
-        off_policy = load_config(Path(spec.out)).get("algo") == TailSAC.name
+    if begun := begun_config(spec.out):
+        off_policy = begun.get("algo") == TailSAC.name
     elif spec.cover is not None:
         off_policy = True
     elif envs.parent:

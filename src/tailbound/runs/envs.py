@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.foreign.interpreter import located
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.info import EnvInfo, inspect_env
+from tailbound.envs.observations import require_usable
 from tailbound.errors import InputError
 from tailbound.judge.tasks import inspect_like
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
+from tailbound.runs import compat
 from tailbound.runs.folder import Folder
+from tailbound.runs.history import AUTO, found_history
 from tailbound.runs.nevers import unsigned_signals
-from tailbound.runs.saved import our_policy
+from tailbound.runs.saved import begun_config, our_policy
 from tailbound.runs.spec import Constraints, RunSpec
 
 
@@ -30,6 +34,8 @@ class Envs(NamedTuple):
     """The steps that it took to look at them."""
     unsigned: frozenset[str] = frozenset()
     """The signals under a limit of 0 that were never negative in that look."""
+    history: int = 0
+    """The steps that it suggests a policy should remember, if it was asked."""
 
 
 def inspect_envs(spec: RunSpec) -> Envs:
@@ -46,13 +52,19 @@ def looked_at(look: Callable[[], Envs], spec: RunSpec) -> Envs:
 
 
 def _inspected(spec: RunSpec) -> Envs:
-    factory, constraints = read_task(spec.env, spec.env_kwargs, spec.constraint)
+    factory, constraints = read_task(
+        located(spec.env, spec.env_python), spec.env_kwargs, spec.constraint
+    )
     totals, limited = totals_of(constraints), [constraint.total for constraint in constraints]
     parent, held_out = None if spec.init is None else _parent(spec.init), None
+    begun = begun_config(spec.out)
     if parent is not None and spec.action_bounds is None:
         training = inspect_like(parent.interface, factory, totals, spec.horizon, limited)
     else:
-        training = inspect_env(factory, totals, spec.horizon, spec.action_bounds, limited)
+        masks = bool(parent.observations.mask) if parent else compat.masks(begun)
+        training = inspect_env(factory, totals, spec.horizon, spec.action_bounds, limited, masks)
+    if not (parent or begun):
+        require_usable(training.facts.observation_space)
     spaces = training.observations, training.actions
     if parent and (parent.observations, parent.actions) != spaces:
         raise InputError(
@@ -61,10 +73,17 @@ def _inspected(spec: RunSpec) -> Envs:
         )
     if spec.eval_env is not None or spec.eval_env_kwargs is not None:
         other = spec.env if spec.eval_env is None else spec.eval_env
-        factory = factory_for(other, spec.eval_env_kwargs)
+        factory = factory_for(located(other, spec.env_python), spec.eval_env_kwargs)
         held_out = inspect_like(training, factory, totals, spec.horizon, limited)
     unsigned = unsigned_signals(training, constraints, spec.total_steps)
-    return Envs(training, held_out, parent, unsigned=unsigned)
+    return Envs(training, held_out, parent, 0, unsigned, 0 if parent else _history(spec, training))
+
+
+def _history(spec: RunSpec, env_info: EnvInfo) -> int:
+    remembers = spec.algo is None or spec.algo.remembers
+    if spec.history != AUTO or not remembers:
+        return 0
+    return found_history(env_info, spec.steps or spec.total_steps, spec.repeat or 1)
 
 
 def read_task(

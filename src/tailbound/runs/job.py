@@ -8,10 +8,12 @@ from typing import Any, cast
 from tailbound.algos import flat_settings, with_settings
 from tailbound.algos.method import Method
 from tailbound.envs.factory import as_saved
+from tailbound.envs.images import images_in
 from tailbound.envs.info import EnvInfo
 from tailbound.errors import InputError
 from tailbound.learn import defaults
 from tailbound.learn.problem import Problem, Schedule
+from tailbound.policy.senses import Senses
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse_all
 from tailbound.rollout.seeds import Purpose, Seeds
@@ -20,6 +22,7 @@ from tailbound.runs.config import flattened
 from tailbound.runs.default_method import default_method
 from tailbound.runs.envs import Envs
 from tailbound.runs.files import digest_of
+from tailbound.runs.history import AUTO
 from tailbound.runs.nevers import held, is_never
 from tailbound.runs.plan import Plan, make_plan
 from tailbound.runs.spec import SAVED, SIZES, RunSpec
@@ -66,6 +69,7 @@ class Job:
             "action_bounds": [training.actions.low, training.actions.high],
             "constraints": [str(constraint) for constraint in self.constraints],
             "nevers": list(self.nevers),
+            "senses": self.problem.senses,
             "algo": self.method.name,
             "code_digest": self.method.code_digest,
             "settings": asdict(cast(Any, self.method)),
@@ -88,17 +92,19 @@ def resolve(spec: RunSpec, envs: Envs) -> Job:
     nevers = tuple(str(c) for c in written if is_never(c, envs.unsigned) and not spec.cover)
     constraints = held(written, nevers)
     sizes = replace(spec, repeat=spec.repeat or envs.parent.repeat) if envs.parent else spec
-    trained = method.trains_for(constraints)
+    trained, senses = method.trains_for(constraints), _senses(spec, envs)
     guess = replace(sizes, steps=spec.steps or spec.total_steps, total_steps=None)
     plan, wanted = make_plan(guess, envs, constraints, Schedule()), Schedule()
     for _ in range(2):  # the other sizes follow from the steps, which the first answer may change
-        wanted = method.rollout_schedule(_problem(spec, envs, trained, plan))
+        wanted = method.rollout_schedule(_problem(spec, envs, trained, plan, senses))
         plan = make_plan(sizes, envs, constraints, wanted)
     if spec.cover and not (wanted.dialled and len(constraints) == 1):
         raise InputError("cover is a range for the limit of one constraint, and needs tail-sac.")
-    method = method.filled(_problem(spec, envs, trained, plan))
+    if plan.repeat > 1 and envs.training.observations.mask:
+        raise InputError("An action that is held could become illegal. With masks, omit repeat.")
+    method = method.filled(_problem(spec, envs, trained, plan, senses))
     # What a method trains for may follow from a setting that has only now been filled.
-    problem = _problem(spec, envs, method.trains_for(constraints), plan)
+    problem = _problem(spec, envs, method.trains_for(constraints), plan, senses)
     return Job(spec, envs, written, method, plan, problem, nevers)
 
 
@@ -108,16 +114,34 @@ def as_begun(job: Job, config: dict[str, Any]) -> Job:
     envs.training.require_slots(plan.slots)
     if config["horizon"] != envs.training.horizon:  # a new one compares its copies all over again
         envs = envs._replace(training=replace(envs.training, horizon=config["horizon"]))
-    nevers = tuple(config.get("nevers", ()))  # up to 0.5.0, each spelling trained in its own way
+    nevers = compat.nevers(config)
     constraints = held(job.constraints, nevers)
-    problem = _problem(job.spec, envs, job.method.trains_for(constraints), plan)
+    problem = _problem(
+        job.spec, envs, job.method.trains_for(constraints), plan, compat.senses(config)
+    )
     problem = replace(problem, resolved={**problem.resolved, **compat.resolved(config, problem)})
     method = with_settings(job.spec.algo.filled(problem), flattened(config["settings"]))
     problem = replace(problem, constraints=method.trains_for(constraints))
     return Job(job.spec, envs, job.constraints, method, plan, problem, nevers)
 
 
-def _problem(spec: RunSpec, envs: Envs, constraints: tuple[Constraint, ...], plan: Plan) -> Problem:
+def _senses(spec: RunSpec, envs: Envs) -> Senses:
+    history = envs.history * spec.algo.remembers if spec.history == AUTO else spec.history
+    if envs.parent:
+        if spec.history not in (AUTO, inherited := envs.parent.senses.history):
+            raise InputError(f"The policy of init has a history of {inherited}. Omit history.")
+        history = inherited
+    if history and not spec.algo.remembers:
+        raise InputError(
+            f"{spec.algo.name} cannot learn with a history. Omit it, or use tail-sac or tail-ppo."
+        )
+    images = images_in(envs.training.facts.observation_space)
+    return envs.parent.senses if envs.parent else Senses(history, images)
+
+
+def _problem(
+    spec: RunSpec, envs: Envs, constraints: tuple[Constraint, ...], plan: Plan, senses: Senses
+) -> Problem:
     env_info = envs.training
     problem = Problem(
         observations=env_info.observations,
@@ -134,5 +158,7 @@ def _problem(spec: RunSpec, envs: Envs, constraints: tuple[Constraint, ...], pla
         cheap_steps=env_info.cheap_steps,
         parent=envs.parent,
         cover=spec.cover,
+        senses=senses,
+        ends_early=env_info.ends_early,
     )
     return replace(problem, resolved=defaults.settings(problem, env_info.preset.settings))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from itertools import islice
 
-from tailbound.envs.host.trial import ENOUGH_STEPS, random_steps
+from tailbound.envs.host.trial import ENOUGH_STEPS, trial_steps
 from tailbound.envs.info import EnvInfo
 from tailbound.risk.check import means_never
 from tailbound.risk.constraint import Constraint, as_hard
@@ -39,7 +39,7 @@ def unsigned_signals(
         return frozenset()
     most = min(ENOUGH_STEPS, int(SHARE_OF_A_TOTAL * total_steps)) if total_steps else ENOUGH_STEPS
     with closing(env_info.host_env()) as env:
-        for _, step in islice(random_steps(env, env_info.actions, 0, reseed=False), most):
+        for *_, step in islice(trial_steps(env, env_info.actions, 0, reseed=False), most):
             left -= {name for name, x in zip(env.signals, step.signals, strict=True) if x < 0}
             if not left:
                 break

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from tailbound.judge.sampling import learns
 from tailbound.risk.constraint import Constraint
+from tailbound.runs.history import AUTO
 from tailbound.runs.job import Job
 from tailbound.text import figure
 
@@ -27,6 +28,18 @@ def announce(text: str, quiet: bool) -> None:
 def in_words(env: str, constraints: Sequence[Constraint]) -> str:
     limits = "; ".join(constraint.in_words() for constraint in constraints)
     return f"{env}: {limits or 'there is no constraint'}."
+
+
+def _senses_in_words(job: Job) -> str:
+    history, images = job.problem.senses
+    chosen = job.spec.history == AUTO and not job.envs.parent
+    remembers = f"remembers about {history:,} steps" if history else "remembers no observations"
+    parts = [
+        *[f"{remembers} (history={history})"] * bool(history or (chosen and job.method.remembers)),
+        *["takes only the actions that the mask allows"] * bool(job.problem.observations.mask),
+        *(f"sees an image of {image.height} × {image.width} by convolution" for image in images),
+    ]
+    return f"the policy {', and '.join(parts)}." if parts else ""
 
 
 class Progress:
@@ -55,6 +68,8 @@ class Progress:
         )
         self.announce(f"{job.step_count}.")
         env_info = job.env_info
+        if senses := _senses_in_words(job):
+            self.announce(senses)
         side_by_side = job.spec.num_envs != 1 and not env_info.pure
         if side_by_side and not env_info.copies.kind.judged_side_by_side:
             use = "using" if plan.slots == 1 else "judging on"

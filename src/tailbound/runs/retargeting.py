@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tailbound.algos import TailSAC
+from tailbound.envs.foreign.interpreter import located
 from tailbound.errors import InputError
 from tailbound.judge import tasks
 from tailbound.learn import defaults
@@ -21,6 +22,7 @@ from tailbound.policy.priced import Dial, Priced, covered, has_budget
 from tailbound.risk.constraint import Constraint, as_hard, is_hard
 from tailbound.risk.grammar import parse_all, parse_saved
 from tailbound.risk.measures import Chance
+from tailbound.runs import compat
 from tailbound.runs.envs import Envs, looked_at
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.folder import Folder, claim
@@ -42,7 +44,7 @@ def retargeted(run: Run, asked: RunSpec) -> Run:
     if not isinstance(memory := policy.memory, Priced):
         raise InputError(f"A policy of {run.config['algo']} serves only its own limit. {INSTEAD}")
     # The signs that the run found still hold, so its limits of 0 mean what they meant.
-    hard = parse_saved(run.config.get("nevers", ()))
+    hard = parse_saved(compat.nevers(run.config))
     unsigned = frozenset(c.total.signal for c in hard if not is_never(c, ()))
     wanted = parse_all(asked.constraint or "none")
     constraints = _matched(wanted, memory.constraints, run.config["cover"], unsigned)
@@ -110,7 +112,7 @@ def _job(
     policy, origin, written = run.policy, run.policy.origin, [str(c) for c in constraints]
 
     def inspected(task: PlayedTask, env: Any, kwargs: Mapping[str, Any] | None) -> Any:
-        factory = tasks.factory_like(task, env, kwargs)
+        factory = tasks.factory_like(task, located(env, asked.env_python), kwargs)
         return tasks.env_info_for(policy, task, factory, constraints, None)
 
     def look() -> Envs:

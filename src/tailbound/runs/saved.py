@@ -166,6 +166,11 @@ def load_config(path: Path) -> dict[str, Any]:
     return config
 
 
+def begun_config(out: Any) -> dict[str, Any] | None:
+    """That of the run in this folder, if there is one."""
+    return load_config(Path(out)) if out is not None and (Path(out) / CONFIG).is_file() else None
+
+
 def our_policy(given: Any, purpose: str) -> Policy:
     """`given` is a policy, its file, a run or its folder."""
     if isinstance(given, str | PathLike) and Path(given).suffix != ".onnx":

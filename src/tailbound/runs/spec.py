@@ -11,6 +11,7 @@ from tailbound import algos
 from tailbound.algos.method import Method
 from tailbound.errors import InputError
 from tailbound.runs.board import require_tensorboard
+from tailbound.runs.history import AUTO, as_history
 from tailbound.sizes import LARGEST, require_sizes
 
 Constraints = str | Sequence[str] | None
@@ -52,6 +53,7 @@ class RunSpec:
     seed: int = _argument(Role.IDENTITY, int, 0)
     out: Any = _argument(Role.OUTPUT)
     env_kwargs: Mapping[str, Any] | None = _argument(Role.TASK, dict)
+    env_python: Any = _argument(Role.TASK, str)
     eval_env: Any = _argument(Role.TASK, str)
     eval_env_kwargs: Mapping[str, Any] | None = _argument(Role.TASK, dict)
     init: Any = _argument(Role.START, str)
@@ -59,6 +61,7 @@ class RunSpec:
     num_envs: int | None = _argument(Role.TRAINING)
     workers: int | None = _argument(Role.CONDUCT)
     repeat: int | None = _argument(Role.TRAINING)
+    history: Any = _argument(Role.TRAINING, default=AUTO)
     episodes: int | None = _argument(Role.TRAINING)
     action_bounds: Any = _argument(Role.TASK, list)
     deterministic: bool = _argument(Role.TRAINING, bool, False)
@@ -79,6 +82,9 @@ class RunSpec:
                 raise InputError("tensorboard=True writes in the run's folder. Give one: out=...")
         if self.algo is not None:
             object.__setattr__(self, "algo", method_for(self.algo))
+        object.__setattr__(self, "history", as_history(self.history))
+        if self.env_python is not None:
+            object.__setattr__(self, "env_python", str(self.env_python))
         if self.cover is not None:
             object.__setattr__(self, "cover", _range(self.cover))
         for name, value in list(vars(self).items()):  # JSON cannot hold NumPy's numbers
@@ -113,7 +119,7 @@ def method_for(algo: Any) -> Method:
     """Each setting becomes a flag and a key of a sweep, and is saved as JSON."""
     method = algos.resolve(algo)
     taken = {*DEFAULTS, *OTHER_KEYS.split(), "name", "code_digest", "rollout_schedule"}
-    taken |= {"learns_while_collecting"}
+    taken |= {"learns_while_collecting", "remembers"}
     for name, value in algos.flat_settings(method):
         if name in taken:
             raise InputError(

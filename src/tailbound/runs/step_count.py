@@ -38,14 +38,19 @@ class StepCount(NamedTuple):
     @classmethod
     def of(cls, envs: Envs, slots: int, steps: int, repeat: int, judging: Judging) -> "StepCount":
         judged = envs.held_out or envs.training
-        played = judging.candidates * judging.validation_episodes
+        played = judging.candidates * _in_batches(envs.training, judging.validation_episodes)
+        verdict = _in_batches(judged, most_plays(judged, judging.episodes, slots > 1))
         # Each worker shows that its copy plays the same. Their number must change no plan.
-        shown = sum((slots - 1) * TRACE_STEPS for each in envs[:2] if each and not each.pure)
+        shown = sum(
+            (slots - 1) * TRACE_STEPS
+            for each in envs[:2]
+            if each and not (each.pure or each.factory.slots)
+        )
         return cls(
             envs.looked + shown,
             steps,
             played * _length(envs.training, repeat),
-            most_plays(judged, judging.episodes, slots > 1) * _length(judged, repeat),
+            verdict * _length(judged, repeat),
         )
 
     def __str__(self) -> str:
@@ -73,7 +78,9 @@ def split_total(
 
     fewest = max(map(fewest_episodes, constraints), default=defaults.UNCONSTRAINED_EPISODES // 10)
     candidates = defaults.CALIBRATION_ROUNDS if dialled else defaults.FEW_CANDIDATES
-    least_training = repeat * max(FEWEST_DECISIONS, 2 * (spec.num_envs or 0))
+    least_training = repeat * max(
+        FEWEST_DECISIONS, 2 * (spec.num_envs or env_info.factory.slots or 0)
+    )
     least = spec.steps or least_training, spec.episodes or fewest, candidates, 2
     if count(*least) > total:
         raise InputError(
@@ -97,6 +104,11 @@ def split_total(
     each = 2 + int(for_validation / candidates / _length(env_info, repeat))
     judging = Judging(episodes, candidates, min(each, max(episodes // 4, 2)))
     return spec.steps or total - count(0, *judging), judging
+
+
+def _in_batches(env_info: EnvInfo, episodes: int) -> int:
+    size = env_info.factory.slots or 1
+    return math.ceil(episodes / size) * size
 
 
 def _length(env_info: EnvInfo, repeat: int) -> int:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tailbound.children import Child, Pipe, kill_leftovers, terminate_self
+from tailbound.children import Child, kill_leftovers, terminate_self
+from tailbound.pipes import Pipe
 
 SECONDS_TO_EXIT, SECONDS_TO_SAVE = 5, 30
 

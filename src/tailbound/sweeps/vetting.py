@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from tailbound.children import Died
+from tailbound.envs.foreign.interpreter import located
 from tailbound.errors import InputError
 from tailbound.hardware.precision import single_precision
 from tailbound.risk.constraint import totals_of
@@ -66,7 +67,9 @@ def _vet_together(groups: Sequence[Group], place: Place, play: bool) -> None:
     place.enter()
     specs = [group.spec(out=place.out, **group.conduct) for group in groups]
     if not play:
-        read_task(specs[0].env, specs[0].env_kwargs, specs[0].constraint)
+        read_task(
+            located(specs[0].env, specs[0].env_python), specs[0].env_kwargs, specs[0].constraint
+        )
         return
     envs = inspect_envs(specs[0])
     for spec in specs:

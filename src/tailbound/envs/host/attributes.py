@@ -4,6 +4,8 @@ A short trial cannot show a setting or a generator that only a rare event uses, 
 are what a verdict is about. So copies are also compared by their attributes.
 """
 
+from __future__ import annotations
+
 import copy
 import hashlib
 import inspect
@@ -14,15 +16,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count, islice
 from types import ModuleType
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
-from tailbound.envs.host.wrappers import layers_of
+from tailbound.envs.host.dialects import is_a, layers_of
 
 DEPTH, MOST_ITEMS = 3, 200
-GENERATORS = np.random.Generator | np.random.RandomState | random.Random
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+LIBRARIES = {"__main__", "gym", "gymnasium", "numpy", "jax", "tailbound"}
+LIBRARIES |= set(getattr(sys, "stdlib_module_names", ("abc", "builtins", "typing")))
 
 
 class Attributes(NamedTuple):
@@ -31,13 +34,13 @@ class Attributes(NamedTuple):
     values: dict[str, str]
     generators: dict[str, str]
 
-    def first_difference(self, other: "Attributes") -> str | None:
+    def first_difference(self, other: Attributes) -> str | None:
         """The name of a value of ours that `other` lacks, or holds with other contents."""
         return next((n for n, v in self.values.items() if other.values.get(n) != v), None)
 
-    def shared_with(self, other: "Attributes") -> "Attributes":
+    def shared_with(self, other: Attributes) -> Attributes:
         """Without what differs between two true copies, such as the time at which each was made."""
-        return Attributes(*(dict(a.items() & b.items()) for a, b in zip(self, other, strict=True)))
+        return Attributes(*(dict(a.items() & b.items()) for a, b in zip(self, other)))
 
 
 def attributes_of(env: Any) -> Attributes:
@@ -71,17 +74,20 @@ def _namespaces(env: Any) -> Iterator[tuple[str, Any]]:
     for layer in layers_of(env):
         yield f"{type(layer).__name__}()", _attributes(layer)
         for kind in type(layer).__mro__:
-            if _is_foreign(module := sys.modules.get(kind.__module__)):
+            if (module := sys.modules.get(kind.__module__)) and _is_foreign(module):
                 yield kind.__qualname__, dict(vars(kind))
                 used = [value for value in vars(module).values() if _is_users(value)]
                 yield from ((each.__name__, vars(each)) for each in (module, *used))
             elif kind.__module__ == "__main__":
-                yield kind.__name__, dict(vars(kind)) | _globals_used_by(kind)
+                yield kind.__name__, {**vars(kind), **_globals_used_by(kind)}
 
 
 def _attributes(value: Any) -> dict[str, Any]:
     slots = [name for name in getattr(type(value), "__slots__", ()) if not name.startswith("__")]
-    return {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    return {
+        **{name: getattr(value, name, None) for name in slots},
+        **getattr(value, "__dict__", {}),
+    }
 
 
 def _globals_used_by(kind: type) -> dict[str, Any]:
@@ -90,9 +96,8 @@ def _globals_used_by(kind: type) -> dict[str, Any]:
     return {n: m.__globals__[n] for m in methods for n in m.__code__.co_names if n in m.__globals__}
 
 
-def _is_foreign(module: Any) -> TypeGuard[ModuleType]:
-    known = {"__main__", "gymnasium", "numpy", "jax", "tailbound", *sys.stdlib_module_names}
-    return isinstance(module, ModuleType) and module.__name__.partition(".")[0] not in known
+def _is_foreign(module: Any) -> bool:
+    return isinstance(module, ModuleType) and module.__name__.partition(".")[0] not in LIBRARIES
 
 
 def _is_users(module: Any) -> bool:
@@ -102,7 +107,7 @@ def _is_users(module: Any) -> bool:
 def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, random.SystemRandom):
         return  # it has no state
-    if isinstance(value, int | float | str | count | np.generic | GENERATORS):
+    if isinstance(value, (int, float, str, count, np.generic, *GENERATORS)):
         yield name, value
     elif isinstance(value, np.ndarray):
         if value.dtype != object:
@@ -113,16 +118,16 @@ def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _parts(value: Any, top: bool) -> list[tuple[Any, Any]]:
-    if isinstance(value, list | tuple | deque):
+    if isinstance(value, (list, tuple, deque)):
         return [("length", len(value)), *enumerate(islice(value, MOST_ITEMS))]
     if inspect.isfunction(value):
         with suppress(ValueError):  # a cell may be empty
             return list(enumerate(cell.cell_contents for cell in value.__closure__ or ()))
     if not isinstance(value, dict):
-        opaque = callable(value) or isinstance(value, ModuleType | gymnasium.Space | gymnasium.Env)
+        opaque = callable(value) or isinstance(value, ModuleType) or is_a(value, "Space", "Env")
         value = {} if opaque else _attributes(value)
     items = islice(value.items(), None if top else MOST_ITEMS)
-    return [(k, v) for k, v in items if isinstance(k, str | int) and not str(k).startswith("__")]
+    return [(k, v) for k, v in items if isinstance(k, (str, int)) and not str(k).startswith("__")]
 
 
 def _digest(value: Any) -> str:

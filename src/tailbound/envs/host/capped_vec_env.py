@@ -19,12 +19,13 @@ class CappedVecEnv(VecEnv):
     def __init__(self, inner: VecEnv, steps: int) -> None:
         self._inner, self.left = inner, steps
         self.size, self.processes = inner.size, inner.processes
+        self.batched, self.ready = inner.batched, inner.ready
 
     def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> NDArray[np.float32]:
         return self._inner.reset(slots, seeds)
 
     def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
-        self._spend(len(slots) * repeat)
+        self._spend((self.size if self.batched else len(slots)) * repeat)
         return self._inner.step(slots, actions, repeat)
 
     def close(self) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.host.attributes import Attributes, attributes_of
+from tailbound.envs.host.attributes import Attributes
 from tailbound.envs.host.env import HostConfig, HostEnv
-from tailbound.envs.host.trial import MOST_STEPS, random_steps, same, trace
+from tailbound.envs.host.trial import MOST_STEPS, same, trace, trial_steps
 
 
 class Kind(Enum):
@@ -31,6 +31,7 @@ class Kind(Enum):
     SHARED = "has copies that disturb each other"
     SINGLE = "can be open only once at a time"
     ONLY = "cannot be copied faithfully"
+    BATCHED = "is a batch, whose episodes follow from no seed of their own"
 
     @property
     def trains_side_by_side(self) -> bool:
@@ -38,8 +39,8 @@ class Kind(Enum):
 
     @property
     def judged_side_by_side(self) -> bool:
-        """Only where seeds have shown that the copies are independent."""
-        return self in (Kind.SEEDED, Kind.FIXED)
+        """Only where seeds have shown that the copies are independent, or a verdict will."""
+        return self in (Kind.SEEDED, Kind.FIXED, Kind.BATCHED)
 
     @property
     def follows_seeds(self) -> bool:
@@ -63,14 +64,14 @@ class Copies(NamedTuple):
 
 
 def sample_of(env: HostEnv, actions: Actions, seed: int = 0) -> Sample:
-    return Sample(trace(random_steps(env, actions, seed)), attributes_of(env.env))
+    return Sample(trace(trial_steps(env, actions, seed)), env.simulator.attributes())
 
 
 def compare_copies(config: HostConfig, actions: Actions) -> Copies:
     config = config._replace(limited=())  # random actions need not earn a total
     with closing(HostEnv(config)) as one, ExitStack() as stack:
         first = sample_of(one, actions)
-        next((s for _, s in islice(random_steps(one, actions, 2), MOST_STEPS) if s.ended), None)
+        next((s for *_, s in islice(trial_steps(one, actions, 2), MOST_STEPS) if s.ended), None)
         again = sample_of(one, actions)
         try:
             other = stack.enter_context(closing(HostEnv(config)))
@@ -78,7 +79,7 @@ def compare_copies(config: HostConfig, actions: Actions) -> Copies:
             alike = same(first.trace, second.trace)
             if not same(first.trace, again.trace):
                 return Copies(Kind.LOCKSTEP if alike else Kind.UNSEEDED)
-            pairs = zip(random_steps(one, actions, 0), random_steps(other, actions, 1), strict=True)
+            pairs = zip(trial_steps(one, actions, 0), trial_steps(other, actions, 1), strict=True)
             if not same(first.trace, trace(mine for mine, _ in pairs)):
                 return Copies(Kind.SHARED)
         except Exception:  # one copy has just played these very steps

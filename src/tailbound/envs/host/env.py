@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailbound.envs.host import mujoco_warnings
-from tailbound.envs.host.generators import OwnGenerators
+from tailbound.envs.actions import Actions
+from tailbound.envs.host.plain_spaces import as_ours
+from tailbound.envs.host.simulator import Facts, Recipe, Simulator
 from tailbound.envs.host.watchdog import WATCHDOG
+from tailbound.envs.masks import read_mask
 from tailbound.envs.observations import Observations
 from tailbound.envs.signals import read_signals, two_returns
 from tailbound.errors import InputError, explained
-from tailbound.guard import Guard
 from tailbound.hardware.precision import in_users_precision
 from tailbound.risk.totals import Total
 from tailbound.sizes import LARGEST
@@ -38,6 +38,14 @@ class HostConfig(NamedTuple):
     may count steps otherwise, or act on it."""
     folder: str | None = None
     """The working folder that its file moved to when it was imported."""
+    mass: float = 1.0
+    """A factor on the mass of every MuJoCo body."""
+    masked: Actions | None = None
+    """The actions, if a mask says which of them are legal."""
+    controller: Any = None
+    """A user's own, whose actions are the only ones that trials may take."""
+    open: Callable[[Recipe], Any] = Simulator
+    """It may give a stand-in for a `Simulator` that is in another Python, or part of a batch."""
 
 
 class HostStep(NamedTuple):
@@ -50,7 +58,7 @@ class HostStep(NamedTuple):
 
 
 class HostEnv:
-    """Steps of five or six values, cut at the horizon if there is one."""
+    """Its episodes are cut at the horizon, if there is one."""
 
     steps_of_all: ClassVar[int] = 0
     """The steps of every instance in this process."""
@@ -62,33 +70,40 @@ class HostEnv:
         self._levels = [total for total in config.limited if total.needs_a_reading]
         self._on_return = {total.kind for total in config.limited if total.signal == "return"}
         self._unread, self._earned = self._levels, 0.0
-        self._call = in_users_precision(partial(_guarded, Guard(config.folder)))
-        mujoco_warnings.watch()
+        self._call, self._masked = in_users_precision(_watched), config.masked
+        self.controller, self._ended = config.controller, False
+        self.info: Mapping[str, Any] = {}
+        """That of the latest reset or step."""
+        recipe = Recipe(config.make, config.folder, config.draws_globally, config.mass)
         with explained(only_once):  # it was made once already, when its name was resolved
-            self.env = self._call(config.make)
-        self._generators = OwnGenerators() if config.draws_globally else None
-        if self._generators:
-            self._call = partial(_drawing_from, self._generators, self._call)
+            self.simulator: Simulator = self._call(config.open, recipe)
+        observations, actions, *rest = self.simulator.facts()
+        self.facts = Facts(as_ours(observations), as_ours(actions), *rest)
         try:
-            self.observations = Observations.of(self.env.observation_space)
+            self.observations = Observations.of(self.facts.observation_space).with_mask(
+                self._masked
+            )
         except InputError:
             self.close()
             raise
 
+    @property
+    def steps_left(self) -> int:
+        """Those that the episode may still take."""
+        return (self._cut or self._endless) - self.steps
+
+    def use_mask(self, actions: Actions) -> None:
+        self._masked, self.observations = actions, self.observations.with_mask(actions)
+
     def reset(self, seed: int | None = None) -> Any:
-        self.steps, self._unread, self._earned = 0, self._levels, 0.0
-        if seed is not None and self._generators:
-            self._generators.seed(seed)
-        result = self._call(lambda: self.env.reset(seed=seed))
-        if not (isinstance(result, tuple) and len(result) == 2):
-            raise InputError("`reset` must return (observation, info), as in Gymnasium.")
-        return result[0]
+        self.steps, self._unread, self._earned, self._ended = 0, self._levels, 0.0, False
+        observation, self.info = self._call(self.simulator.reset, seed)
+        return observation
 
     def step(self, action: Any) -> HostStep:
         self.steps += 1
         HostEnv.steps_of_all += 1
-        result = five_values(self._call(self.env.step, action))
-        observation, reward, terminated, truncated, info = result
+        observation, reward, terminated, truncated, info = self._call(self.simulator.step, action)
         try:
             signals = read_signals(self.signals, reward, info)
         except InputError as error:
@@ -100,10 +115,23 @@ class HostEnv:
             self._require_readings(signals, ended)
         if self._on_return:
             self._require_one_return(signals[0], info.get("return"))
+        self.info, self._ended = info, ended
         return HostStep(observation, reward, info, signals, ended, bool(terminated))
 
+    def flatten(self, observation: Any) -> NDArray[np.float32]:
+        """The latest observation, followed by its mask. At an episode's end, that allows all."""
+        flat = self.observations.flatten(observation)
+        if self._masked is None:
+            return flat
+        if self._ended:
+            return np.concatenate([flat, np.ones(self.observations.mask, np.float32)])
+        try:
+            return np.concatenate([flat, read_mask(self._masked, observation, self.info)])
+        except InputError as error:
+            raise InputError(f"At step {self.steps} of an episode: {error}") from None
+
     def render(self) -> Any:
-        return self._call(self.env.render)
+        return self._call(self.simulator.render)
 
     def require_finite(self, observation: NDArray[np.float32]) -> NDArray[np.float32]:
         """The latest observation, flattened, which must be finite."""
@@ -115,7 +143,7 @@ class HostEnv:
         return observation
 
     def close(self) -> None:
-        self._call(close, self.env)
+        self._call(self.simulator.close)
 
     def _require_readings(self, signals: list[float], ended: bool) -> None:
         read = dict(zip(self.signals, signals, strict=True))
@@ -132,35 +160,9 @@ class HostEnv:
                 raise two_returns()
 
 
-def _guarded(guard: Guard, method: Callable[..., Any], *arguments: Any) -> Any:
-    with WATCHDOG, guard:
+def _watched(method: Callable[..., Any], *arguments: Any) -> Any:
+    with WATCHDOG:
         return method(*arguments)
-
-
-def _drawing_from(generators: OwnGenerators, call: Callable[..., Any], *arguments: Any) -> Any:
-    with generators:
-        return call(*arguments)
-
-
-def five_values(result: Any) -> tuple[Any, Any, Any, Any, Mapping[str, Any]]:
-    """A step as Gymnasium has it. Safety-Gymnasium's sixth value, the cost, goes into `info`."""
-    if len(result) not in (5, 6):
-        raise InputError(
-            f"`step` returned {len(result)} values. Return (observation, reward, terminated, "
-            "truncated, info), or six values with the cost third."
-        )
-    info = result[-1]
-    if type(info) is not dict and not isinstance(info := {} if info is None else info, Mapping):
-        raise InputError(f"`step` must return a dict as its `info`, not {info!r}.")
-    if len(result) == 6:
-        info = {**info, "cost": result[2]}
-    return result[0], result[1], result[-3], result[-2], info
-
-
-def close(env: Any) -> None:
-    """An environment that does not derive from Gymnasium's may have nothing to close."""
-    if hasattr(env, "close"):
-        env.close()
 
 
 def never_ends(steps: int) -> InputError:

@@ -4,20 +4,26 @@ Without them, copies of such an environment would share one stream. `reset(seed=
 repeat an episode, and a result would depend on which copies share a process.
 """
 
+from __future__ import annotations
+
 import random
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 NUMPY: Any = np.random  # its stubs lack get_bit_generator and set_bit_generator
+SWAPS = hasattr(NUMPY, "get_bit_generator")
+"""From version 1.24, NumPy can swap its generator, which is far quicker than copying its state."""
+_get = NUMPY.get_bit_generator if SWAPS else NUMPY.get_state
+_set = NUMPY.set_bit_generator if SWAPS else NUMPY.set_state
 
 
 class OwnGenerators:
     """Inside `with`, `np.random.*` and `random.*` draw from this object's streams."""
 
     def __init__(self) -> None:
-        self._others: tuple[Any, Any] = np.random.MT19937(0), random.Random(0).getstate()
+        numpy = np.random.MT19937(0) if SWAPS else np.random.RandomState(0).get_state()
+        self._others: tuple[Any, Any] = numpy, random.Random(0).getstate()
 
     def __enter__(self) -> None:
         self._swap()
@@ -30,19 +36,15 @@ class OwnGenerators:
             np.random.seed(seed)
             random.seed(seed)
 
+    def were_used(self) -> bool:
+        """Whether they are no longer as they were made. Asking uses them."""
+        return self._draws() != OwnGenerators()._draws()
+
+    def _draws(self) -> tuple[float, float]:
+        with self:
+            return np.random.random(), random.random()
+
     def _swap(self) -> None:
-        (numpy, python), self._others = (
-            self._others,
-            (NUMPY.get_bit_generator(), random.getstate()),
-        )
-        NUMPY.set_bit_generator(numpy)
+        (numpy, python), self._others = self._others, (_get(), random.getstate())
+        _set(numpy)
         random.setstate(python)
-
-
-def draws_globally(work: Callable[[], object]) -> bool:
-    """Whether `work` uses a global generator. The caller's own streams are left as they were."""
-    with OwnGenerators():
-        work()
-        following = np.random.random(), random.random()
-    with OwnGenerators():
-        return following != (np.random.random(), random.random())

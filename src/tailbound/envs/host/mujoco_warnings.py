@@ -1,20 +1,27 @@
 """MuJoCo's warnings, each shown once. By itself it repeats them for every copy of an environment,
 and also writes them to MUJOCO_LOG.TXT in the user's folder."""
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 NUMBER = re.compile(r"(?<![\w'\"])-?\d+(\.\d+)?(e[-+]?\d+)?")
 
+
+class Warned(NamedTuple):
+    text: str
+
+
 _shown: set[str] = set()
-_forward: Callable[[str], None] | None = None
+_forward: Callable[[Warned], None] | None = None
 
 
-def watch(forward: Callable[[str], None] | None = None) -> None:
+def watch(forward: Callable[[Warned], None] | None = None) -> None:
     """Call it before the user's code runs. It is cheap, and never imports MuJoCo.
 
     A worker gives `forward`, to send its warnings for the parent to `show`.
@@ -38,7 +45,7 @@ def _once(text: str) -> None:
     if kind not in _shown:
         _shown.add(kind)
         if _forward:
-            _forward(text)
+            _forward(Warned(text))
         else:
             print(f"MuJoCo warns: {text}", file=sys.stderr)
 

@@ -15,6 +15,7 @@ import loky
 import numpy as np
 from numpy.typing import NDArray
 
+from tailbound.envs.foreign.vec_env import ForeignVecEnv, ThreadWorker
 from tailbound.envs.host.scripts import Script
 from tailbound.envs.host.trial import same
 from tailbound.envs.host.vec_env import Stepped, SyncVecEnv, VecEnv
@@ -26,12 +27,13 @@ SECONDS_IN_A_SHARE = 0.0005
 """A process needs this much to do between two messages, or the messages cost what it saves."""
 SECONDS_WORTH_STARTING = 10
 SECONDS_TO_CLOSE, SECONDS_TO_CLOSE_IF_INTERRUPTED = 30, 1
+AnyWorker = Worker | ThreadWorker
 
 
 class ProcessVecEnv(VecEnv):
     """Slot i lives in process i modulo their number, of which this one is the first."""
 
-    def __init__(self, local: SyncVecEnv, workers: Sequence[Worker]) -> None:
+    def __init__(self, local: SyncVecEnv, workers: Sequence[AnyWorker]) -> None:
         self.size, self.processes = local.size, len(workers) + 1
         self._local, self._workers = local, workers
 
@@ -94,7 +96,7 @@ def open_vec_env(
         return
     wanted = processes or processes_for(env_info.seconds_per_step, slots, steps, loky.cpu_count())
     wanted = min(wanted, slots)
-    workers: list[Worker] = []
+    workers: list[AnyWorker] = []
     try:
         if wanted > 1:
             if obstacle := _start_workers(env_info, workers, wanted - 1, vouched=bool(processes)):
@@ -102,21 +104,23 @@ def open_vec_env(
                 say(f"stepping in one process, as {obstacle}")
             else:
                 say(f"stepping {slots} copies in {wanted} processes")
-        with closing(SyncVecEnv(env_info.host_config, slots)) as local:
+        kind = ForeignVecEnv if env_info.factory.python else SyncVecEnv
+        with closing(kind(env_info.host_config, slots)) as local:
             yield ProcessVecEnv(local, workers) if workers else local
     finally:
         _stop_workers(workers)
 
 
 def _start_workers(
-    env_info: EnvInfo, workers: list[Worker], count: int, vouched: bool
+    env_info: EnvInfo, workers: list[AnyWorker], count: int, vouched: bool
 ) -> str | None:
     """Add to `workers`, or say what stands in the way.
 
     A worker lacks whatever the user's script has changed in a module, so it must show that its
     copy is the same as ours. Otherwise the verdict would be on another environment.
     """
-    name, copies = env_info.name, env_info.copies
+    name, copies, python = env_info.name, env_info.copies, env_info.factory.python
+    vouched = vouched or bool(python)  # no script has run in another Python
     if not copies.kind.trains_side_by_side:
         return f"{name} {copies.kind.value}."
     if copies.sample is None and not vouched:
@@ -125,11 +129,7 @@ def _start_workers(
             "the same environment. If it does, give workers=N, or --workers N."
         )
     try:
-        config = cloudpickle.dumps(env_info.host_config)
-        for _ in range(count):
-            workers.append(Worker())
-        for worker in workers:
-            worker.send((env_info.factory.file, config, env_info.actions))
+        workers.extend(_launched(env_info, count))
         samples = [worker.answer() for worker in workers]
     except Exception as error:
         return (
@@ -147,7 +147,20 @@ def _start_workers(
     return None
 
 
-def _stop_workers(workers: list[Worker]) -> None:
+def _launched(env_info: EnvInfo, count: int) -> Iterator[AnyWorker]:
+    config, actions, factory = env_info.host_config, env_info.actions, env_info.factory
+    if factory.python:
+        yield from (ThreadWorker(factory.python, config, actions) for _ in range(count))
+        return
+    message, started = (factory.file, cloudpickle.dumps(config), actions), list[Worker]()
+    for _ in range(count):
+        started.append(Worker())
+        yield started[-1]
+    for worker in started:  # only now, since a long message waits until its worker has started
+        worker.send(message)
+
+
+def _stop_workers(workers: list[AnyWorker]) -> None:
     for worker in workers:
         worker.stop()
     interrupted = isinstance(sys.exception(), KeyboardInterrupt)

@@ -4,14 +4,13 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 from numpy.typing import NDArray
 
-from tailbound.envs.host.attributes import reseed_generators
 from tailbound.envs.host.env import HostConfig, HostEnv
 from tailbound.envs.host.scripts import Script, first_rows, rows_of
 
@@ -35,6 +34,12 @@ class VecEnv(ABC):
     processes: int = 1
     seconds_to_make: float = 0.0
     """The least that it has taken to make an instance."""
+    batched: bool = False
+    """Its slots step together, so that one may have to wait before it can be reset."""
+
+    def ready(self, idle: Sequence[int], judging: bool = False) -> Sequence[int]:
+        """Those of the slots without an episode that may be reset now."""
+        return idle
 
     @abstractmethod
     def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> NDArray[np.float32]:
@@ -91,7 +96,7 @@ class SyncVecEnv(VecEnv):
         self.close()
         env = self.env(0)
         if seed is not None:
-            reseed_generators(env.env, seed)
+            env.simulator.reseed(seed)
 
     def age(self) -> None:
         self.env(0).reset()
@@ -100,7 +105,7 @@ class SyncVecEnv(VecEnv):
         rows = []
         for slot, seed in zip(slots, seeds, strict=True):
             env = self.env(slot)
-            rows.append(env.observations.flatten(env.reset(int(seed))))
+            rows.append(env.flatten(env.reset(int(seed))))
         return self._finite(slots, rows)
 
     def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
@@ -109,11 +114,10 @@ class SyncVecEnv(VecEnv):
         for row, slot in enumerate(slots):
             env, action = self.envs[slot], actions[row]
             for held in range(repeat):
-                # The environment may write in an array, and a number needs no copy.
-                step = env.step(action if isinstance(action, np.generic) else copy(action))
+                step = env.step(_copied(action))
                 signals[row, held] = step.signals
                 if step.ended or held == repeat - 1:
-                    rows.append(env.observations.flatten(step.observation))
+                    rows.append(env.flatten(step.observation))
                     ended[row] = step.ended
                     break
         return Stepped(self._finite(slots, rows), signals, ended)
@@ -128,3 +132,10 @@ class SyncVecEnv(VecEnv):
             for slot, row in zip(slots, rows, strict=True):
                 self.envs[slot].require_finite(row)
         return observations
+
+
+def _copied(action: Any) -> Any:
+    """The environment may write in an array. A number needs no copy."""
+    if isinstance(action, np.generic):
+        return action
+    return copy(action) if isinstance(action, np.ndarray) else deepcopy(action)

@@ -1,33 +1,38 @@
 """A child process that steps a `SyncVecEnv` for its parent. Both ends are here."""
 
 import pickle
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from tailbound.children import Child, Pipe
+from tailbound.children import Child
 from tailbound.envs.host import mujoco_warnings
 from tailbound.envs.host.copies import sample_of
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.host.vec_env import SyncVecEnv
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.hardware.precision import user_wants_64_bits
+from tailbound.pipes import Pipe
 from tailbound.user_file import import_file
 
 
 class Worker(Child):
     """`send` returns at once, so that several can work while their answers are awaited."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, main: Callable[[Pipe], None] | None = None, python: str | None = None
+    ) -> None:
         # A script may have set the precision, which a fresh interpreter would not know.
-        super().__init__(_serve, {"JAX_ENABLE_X64": str(user_wants_64_bits())})
+        precision = {} if python else {"JAX_ENABLE_X64": str(user_wants_64_bits())}
+        super().__init__(main or _serve, precision, python)
 
     def answer(self) -> Any:
         while True:
             with WATCHDOG:
                 message = self.receive()
-            if not isinstance(message, str):
+            if not isinstance(message, mujoco_warnings.Warned):
                 return message
-            mujoco_warnings.show(message)
+            mujoco_warnings.show(message.text)
 
     def stop(self) -> None:
         super().stop()
@@ -43,7 +48,7 @@ class Worker(Child):
 def _serve(pipe: Pipe) -> None:
     """The first answer is a sample, by which the parent sees that this is the same environment.
 
-    Each later message calls a method of the vector env. A text that is sent back is a warning.
+    Each later message calls a method of the vector env.
     """
     mujoco_warnings.watch(pipe.send)
     WATCHDOG.enabled = False  # the parent watches, and says it once
@@ -56,9 +61,4 @@ def _serve(pipe: Pipe) -> None:
             sample = sample_of(env, actions)
         vec_env = stack.enter_context(closing(SyncVecEnv(config, 0)))
         pipe.send(sample)
-        while True:
-            try:
-                method, arguments = pipe.receive()
-            except EOFError:
-                return
-            pipe.send(getattr(vec_env, method)(*arguments))
+        pipe.serve(vec_env)

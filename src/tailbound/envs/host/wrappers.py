@@ -1,13 +1,11 @@
-"""The wrappers around a Gymnasium environment."""
+"""Making a registered environment, with the wrappers of its registration."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.wrappers import TimeLimit
 
-from tailbound.envs.host.env import five_values
+from tailbound.envs.host.dialects import five_values, time_limit_of
 
 
 def make_registered(spec: EnvSpec, /, **options: Any) -> gymnasium.Env:
@@ -21,25 +19,8 @@ def make_registered(spec: EnvSpec, /, **options: Any) -> gymnasium.Env:
     return env
 
 
-def layers_of(env: Any) -> Iterator[Any]:
-    """Each wrapper from the outside in, and then the core."""
-    while env is not None:
-        yield env
-        env = getattr(env, "__dict__", {}).get("env")
-
-
-def time_limit_of(env: Any) -> TimeLimit | None:
-    return next((layer for layer in layers_of(env) if isinstance(layer, TimeLimit)), None)
-
-
-def learning_wrapper_of(env: Any) -> str | None:
-    """The name of a wrapper that keeps running statistics, as Gymnasium's normalisers do."""
-    learners = (each for each in layers_of(env) if getattr(type(each), "update_running_mean", None))
-    return next((type(each).__name__ for each in learners if each.update_running_mean), None)
-
-
 class SixValues(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
-    """Takes steps of five or six values, and gives five."""
+    """Takes steps of any dialect, and gives five values."""
 
     def __init__(self, env: gymnasium.Env) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)

@@ -1,11 +1,10 @@
 """One step of soft actor-critic (Haarnoja et al., 2018), with a critic of each cost's tail."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tailbound.learn.off_policy.action_values import CostCritic, CriticInput
@@ -71,18 +70,20 @@ def options(
         choice = CriticInput.of(features, sample, False)
         return Options(choice, choice, -log_probability)
     logs = distribution.log_softmax(outputs)
-    chances = jnp.exp(logs) * distribution.valid.ravel()
+    allowed = distribution.allowed(outputs)
+    chances = jnp.exp(logs) * allowed.reshape(*allowed.shape[:-2], -1)
     drawn = CriticInput.of(features, distribution.sample(outputs, noise, one), True)
     return Options(
         CriticInput.of(features, chances, True), drawn, -jnp.sum(chances * logs, axis=-1)
     )
 
 
-def target_entropy(distribution: Squashed | Categorical, progress: Array) -> Array | float:
+def target_entropy(distribution: Squashed | Categorical, outputs: Array, progress: Array) -> Any:
     """−1 for each continuous entry. For discrete ones, a share of the most that falls to 2%."""
     if isinstance(distribution, Squashed):
         return -1.0 * distribution.size
-    return np.log(distribution.valid.sum(axis=1)).sum() * jnp.maximum(0.6 - 0.7 * progress, 0.02)
+    counts = distribution.allowed(outputs).sum(axis=-1)
+    return jnp.log(counts).sum(axis=-1).mean() * jnp.maximum(0.6 - 0.7 * progress, 0.02)
 
 
 def step(
@@ -131,7 +132,8 @@ def step(
     gradients, metrics = jax.grad(loss, has_aux=True)((learner.actor, fixed))
     updates, optimiser = adam(gradients, learner.optimiser)
     actor, critics = jax.tree.map(lambda p, u: p - rate * u, (learner.actor, fixed), updates)
-    shortage = jnp.clip(target_entropy(distribution, progress) - metrics["entropy"], -1, 1)
+    wanted_entropy = target_entropy(distribution, learner.actor(batch.features[:, :-1]), progress)
+    shortage = jnp.clip(wanted_entropy - metrics["entropy"], -1, 1)
     return SacLearner(
         actor,
         critics,

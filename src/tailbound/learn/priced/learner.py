@@ -19,7 +19,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.learn.optimiser import Metrics, Optimiser, OptimiserState
 from tailbound.learn.priced.critic import Critic
 from tailbound.learn.priced.relabel import RelabelledBatch
-from tailbound.policy.distributions import Categorical, Squashed
 from tailbound.policy.network import Network
 
 CRITIC_STEPS = 2
@@ -33,6 +32,15 @@ GAP = 0.7
 Values = Float[Array, "batch streams"]
 
 
+class Exploring(NamedTuple):
+    """Of the continuous or the discrete part of an action."""
+
+    entropy: Float[Array, " batch"]
+    bonus: Float[Array, " batch"]
+    most: Array | None = None
+    """The mean of the most entropy that a discrete part could have."""
+
+
 class PricedLearner(NamedTuple):
     actor: Network
     critic: Network
@@ -40,11 +48,14 @@ class PricedLearner(NamedTuple):
     actor_optimiser: OptimiserState
     critic_optimiser: OptimiserState
     log_alpha: Array
+    """Mixed actions have one for their continuous part and one for their discrete part."""
 
     @classmethod
-    def init(cls, actor: Network, critic: Network) -> "PricedLearner":
+    def init(cls, actor: Network, critic: Network, mixed: bool = False) -> "PricedLearner":
         for_actor, for_critic = map(Optimiser().init, (actor, critic))
-        return cls(actor, critic, critic, for_actor, for_critic, jnp.log(0.02))
+        return cls(
+            actor, critic, critic, for_actor, for_critic, jnp.full((2,) * mixed, jnp.log(0.02))
+        )
 
 
 class PricedSac(NamedTuple):
@@ -65,35 +76,37 @@ class PricedSac(NamedTuple):
         fitted = learner.critic, learner.critic_optimiser
         (critic, for_critic), errors = jax.lax.scan(self._fit, fitted, rows)
 
-        def loss(actor: Network) -> tuple[Array, Array]:
-            values, entropy, bonus = self._worth(
-                critic, actor, batches.inputs[:count], noise[:count]
-            )
+        def loss(actor: Network) -> tuple[Array, Any]:
+            values, *parts = self._worth(critic, actor, batches.inputs[:count], noise[:count])
             worth = jnp.sum(values * batches.weights[:count], -1)
-            return -jnp.mean(worth + jnp.exp(learner.log_alpha) * bonus), entropy.mean()
+            for alpha, part in zip(jnp.exp(learner.log_alpha).ravel(), parts, strict=True):
+                worth += alpha * part.bonus
+            return -worth.mean(), [(part.entropy.mean(), part.most) for part in parts]
 
-        gradient, entropy = jax.grad(loss, has_aux=True)(learner.actor)
+        gradient, entropies = jax.grad(loss, has_aux=True)(learner.actor)
         moving = learner.actor, learner.actor_optimiser
         actor, for_actor = self.optimiser.step(gradient, *moving, self.rate)
         # A target that repeats a share of itself settles more slowly by as much.
-        share = AVERAGING / (1 - GAP * isinstance(self.critic.distribution, Categorical))
+        share = AVERAGING / (1 - GAP * (not self.critic.continuous))
         target = jax.tree.map(lambda old, new: old + share * (new - old), learner.target, critic)
-        log_alpha = learner.log_alpha + 0.01 * self._shortfall(entropy).clip(-1, 1)
+        shortfalls = jnp.stack([self._shortfall(*each) for each in entropies]).squeeze()
+        log_alpha = learner.log_alpha + 0.01 * shortfalls.clip(-1, 1)
         learner = PricedLearner(
             actor, critic, target, for_actor, for_critic, log_alpha.clip(-14, 2)
         )
-        return learner, {"value_loss": errors.mean(), "entropy": entropy}
+        return learner, {"value_loss": errors.mean(), "entropy": entropies[0][0]}
 
     def _targets(self, learner: PricedLearner, batches: RelabelledBatch, noise: Array) -> Values:
         distribution, values = self.critic.distribution, partial(self.critic.values, learner.target)
-        temperature = jnp.float32(isinstance(distribution, Squashed))
+        noise = noise * (np.arange(distribution.size) < self.critic.cut)  # discrete ones are greedy
+        temperature = jnp.float32(bool(self.critic.continuous))
 
         def chosen(inputs: Array) -> Array:
             return distribution.sample(learner.actor.for_loss(inputs), noise, temperature)
 
         later = values(batches.following, chosen(batches.following))
         targets = batches.gains + batches.discounts * later
-        if isinstance(distribution, Squashed):
+        if self.critic.continuous:
             return targets
         both = jnp.stack([batches.samples, chosen(batches.inputs)])
         taken, best = jax.vmap(values, (None, 0))(batches.inputs, both)
@@ -103,30 +116,37 @@ class PricedSac(NamedTuple):
         gradient, error = self.critic.gradient(fitted[0], *rows)
         return self.optimiser.step(gradient, *fitted, self.rate), error
 
-    def _worth(
-        self, critic: Network, actor: Network, inputs: Array, noise: Array
-    ) -> tuple[Values, Array, Array]:
-        """The value of each stream under the actor, its entropy, and its bonus for exploring."""
-        distribution, outputs = self.critic.distribution, actor.for_loss(inputs)
-        if isinstance(distribution, Squashed):
-            samples, log_density = distribution.draw(outputs, noise)
-            return self.critic.values(critic, inputs, samples), -log_density, -log_density
-        samples, valid = distribution.sample(outputs, noise, jnp.ones(())), distribution.valid
-        logs = distribution.log_softmax(outputs).reshape(-1, *valid.shape)
-        chances, options = jnp.exp(logs) * valid, self.critic.options(critic, inputs, samples)
-        # Only its gradient is used, of which each entry of the action gives its own part.
-        values = jnp.sum(chances[..., None] * options, (1, 2))
-        return values, -jnp.sum(chances * logs, (1, 2)), jnp.sum(logs.sum(2) / valid.sum(1), 1)
+    def _worth(self, critic: Network, actor: Network, inputs: Array, noise: Array) -> list[Any]:
+        """The value of each stream under the actor, and then how each part of it explores."""
+        continuous, discrete, cut = self.critic.continuous, self.critic.discrete, self.critic.cut
+        outputs, samples, parts = actor.for_loss(inputs), noise[:, :0], list[Exploring]()
+        if continuous:
+            samples, log_density = continuous.draw(outputs[:, : 2 * cut], noise[:, :cut])
+            parts.append(Exploring(-log_density, -log_density))
+        if not discrete:
+            return [self.critic.values(critic, inputs, samples), *parts]
+        logits = outputs[:, 2 * cut :]
+        samples = jnp.c_[samples, discrete.sample(logits, noise[:, cut:], jnp.ones(()))]
+        logs, allowed = (
+            discrete.log_softmax(logits).reshape(-1, *discrete.valid.shape),
+            discrete.allowed(logits),
+        )
+        chances, options = jnp.exp(logs) * allowed, self.critic.options(critic, inputs, samples)
+        # Only the gradient is used. Each discrete entry gives its own part of that, but they all
+        # repeat the part of the continuous ones.
+        fixed = jax.lax.stop_gradient(options)
+        options = fixed + (options - fixed) / len(discrete.valid) if continuous else fixed
+        values, counts = jnp.sum(chances[..., None] * options, (1, 2)), allowed.sum(-1)
+        entropy, most = -jnp.sum(chances * logs, (1, 2)), jnp.log(counts).sum(-1).mean()
+        return [values, *parts, Exploring(entropy, jnp.sum(logs.sum(2) / counts, 1), most)]
 
-    def _shortfall(self, entropy: Array) -> Array:
+    def _shortfall(self, entropy: Array, most: Array | None) -> Array:
         """The wanted entropy falls, so that the last episodes tell of the greedy policy.
 
         A discrete one is compared by its ratio, or α would hardly move as it nears 0.
         """
-        distribution, progress = self.critic.distribution, self.progress
-        if isinstance(distribution, Squashed):
-            wanted = jnp.interp(progress, np.r_[0.5, 0.9], np.r_[-1, -2.5])
-            return distribution.size * wanted - entropy
-        share = jnp.interp(progress, np.r_[0, 0.4, 0.7, 0.85], np.r_[0.97, 0.45, 0.08, 0.015])
-        most = np.log(distribution.valid.sum(axis=1)).sum()
+        if most is None:
+            wanted = jnp.interp(self.progress, np.r_[0.5, 0.9], np.r_[-1, -2.5])
+            return self.critic.cut * wanted - entropy
+        share = jnp.interp(self.progress, np.r_[0, 0.4, 0.7, 0.85], np.r_[0.97, 0.45, 0.08, 0.015])
         return jnp.log((share * most + 1e-6) / (entropy + 1e-6))

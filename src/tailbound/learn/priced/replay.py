@@ -37,7 +37,7 @@ class Replay(NamedTuple):
         before = zero_totals(jnp, problem.totals, shape)
         samples = jnp.zeros((*shape, distribution_for(problem.actions).size))
         decisions = Decisions(before, samples, before.steps, before.totals, before.steps > 0)
-        return cls(jnp.zeros((*shape, problem.observations.size)), decisions, jnp.int32(0))
+        return cls(jnp.zeros((*shape, problem.sensed)), decisions, jnp.int32(0))
 
     def extended(self, segment: Segment) -> "Replay":
         before = jax.tree.map(lambda x: x[:-1], segment.before)
@@ -82,7 +82,7 @@ class Replay(NamedTuple):
 
 def row_size(problem: Problem) -> int:
     """The numbers that it holds for one decision."""
-    spaces = problem.observations.size + distribution_for(problem.actions).size
+    spaces = problem.sensed + distribution_for(problem.actions).size
     return spaces + 3 * len(problem.totals) + 3
 
 

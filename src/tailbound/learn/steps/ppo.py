@@ -1,6 +1,6 @@
 """The step of PPO (Schulman et al., 2017)."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -10,14 +10,13 @@ from tailbound.learn.actor_critic import Batch, Estimates, Learner, actor_rate, 
 from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning
-from tailbound.policy.distributions import distribution_for
 from tailbound.policy.network import Network
 from tailbound.rollout.segment import Segment
 
 
 def step(learner: Learner, batch: Batch, key: PRNGKeyArray) -> tuple[Learner, Metrics]:
     policy, settings, segment = learner.policy, batch.settings, batch.segment
-    distribution, barrier = distribution_for(policy.actions), batch.barrier
+    distribution, barrier = cast(Any, policy.distribution), batch.barrier
 
     def loss(actor: Network, rows: Any, _: PRNGKeyArray) -> tuple[Array, Metrics]:
         features, samples, old_logs, advantage = rows

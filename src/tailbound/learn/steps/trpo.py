@@ -1,7 +1,7 @@
 """The step of TRPO: max mean(ρ·A), subject to mean KL(old ‖ new) ≤ δ (Schulman et al., 2015)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,6 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.learn.actor_critic import Batch, Learner, advanced, fit_critic
 from tailbound.learn.optimiser import Metrics, Parameters
-from tailbound.policy.distributions import distribution_for
 from tailbound.policy.network import Network
 
 ITERATIONS, DAMPING = 10, 0.1
@@ -28,7 +27,7 @@ def step(
     if not batch.multipliers:  # the values are the same, but XLA sums them in another order
         batch = batch._replace(advantage=batch.estimates.advantages[..., 0])
     policy, segment, advantage = learner.policy, batch.segment, batch.standardised
-    distribution, inputs = distribution_for(policy.actions), policy.normaliser(segment.inputs[:-1])
+    distribution, inputs = cast(Any, policy.distribution), policy.normaliser(segment.inputs[:-1])
     old, barrier = policy.network(inputs), batch.barrier
 
     def gain(actor: Network) -> Array:

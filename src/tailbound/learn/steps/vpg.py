@@ -1,7 +1,7 @@
 """The plain policy gradient: one step a batch on −mean(log π·A) (Williams, 1992)."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,6 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.learn.actor_critic import Batch, Learner, actor_rate, advanced, fit_critic
 from tailbound.learn.optimiser import Metrics
-from tailbound.policy.distributions import distribution_for
 from tailbound.policy.network import Network
 
 STRIDE = 5
@@ -18,7 +17,7 @@ STRIDE = 5
 
 def step(learner: Learner, batch: Batch, key: PRNGKeyArray) -> tuple[Learner, Metrics]:
     policy, segment, keys = learner.policy, batch.segment, jax.random.split(key)
-    distribution, inputs = distribution_for(policy.actions), policy.normaliser(segment.inputs[:-1])
+    distribution, inputs = cast(Any, policy.distribution), policy.normaliser(segment.inputs[:-1])
 
     def loss(actor: Network, rows: Any, _: PRNGKeyArray) -> tuple[Array, Metrics]:
         outputs = actor(rows[0])

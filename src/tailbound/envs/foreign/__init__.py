@@ -1,0 +1,1 @@
+"""A simulator in another Python. Its instances are there, and every check of them is here."""

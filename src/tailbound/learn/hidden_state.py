@@ -1,0 +1,91 @@
+"""Whether the past tells of the next step what the present does not: a test of Granger's (1969).
+
+Two ridge regressions on random features (Rahimi and Recht, 2007) predict what each trial step
+changes. One sees the observation, the time and the action, and the other also the fading averages.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tailbound.envs.actions import Actions
+from tailbound.envs.host.trial import TrialStep
+from tailbound.policy.fading import Fading
+from tailbound.risk.measures import Floats
+
+FEATURES = 200
+PENALTIES = np.geomspace(1e-5, 10, 7)
+MUCH, SOME = 0.2, 0.02
+"""Shares of a change's variance. With nothing hidden, the past still explains up to about 0.15,
+as it stands in for what the first regression is too simple to fit."""
+
+
+def past_helps(steps: Sequence[TrialStep], actions: Actions, mask: int, reach: int) -> bool:
+    """Whether it explains much of some change; or some, and nearly all that was left of it."""
+    without, left = _unexplained(steps, actions, mask, reach)
+    gains = without - left
+    return bool(np.any((gains > MUCH) | ((gains > SOME) & (gains > 5 * left))))
+
+
+def _unexplained(
+    steps: Sequence[TrialStep], actions: Actions, mask: int, reach: int
+) -> tuple[Floats, Floats]:
+    """The share of each change's variance that is left without the past, and with it."""
+    size = len(steps[0].before) - mask
+    before, after = (np.array([step[i][:size] for step in steps], float) for i in (0, 2))
+    taken = np.array([_as_sample(actions, step.action) for step in steps])
+    ended = np.array([step.outcome.ended for step in steps])
+    clock, past = _past(Fading(reach, size, taken.shape[1]), before, taken, ended)
+    signals = np.nan_to_num([step.outcome.signals for step in steps])
+    changes = np.where((after - before).std(0) < after.std(0), after - before, after)
+    targets = _standard(np.c_[changes, signals])
+    now = _standard(np.c_[before, taken, clock])
+    present = _features(now, 2 * FEATURES)
+    whole = np.c_[present[:, :-FEATURES], _features(np.c_[_standard(past), now], FEATURES)]
+    return _errors(present, targets), _errors(whole, targets)
+
+
+def _as_sample(actions: Actions, action: object) -> Floats:
+    """Each entry within [−1, 1], or one-hot if it is discrete."""
+    flat, spans = actions.flat(action) - actions.low, np.subtract(actions.high, actions.low)
+    hot = [np.arange(n) == x for n, x in zip(actions.counts, flat[actions.unordered], strict=True)]
+    return np.concatenate([(2 * flat / np.maximum(spans, 1e-30) - 1)[~actions.unordered], *hot])
+
+
+def _past(fading: Fading, before: Floats, taken: Floats, ended: Floats) -> tuple[Floats, Floats]:
+    """The step of its episode that each is, and what a policy would recall there."""
+    clock, recalled = np.zeros(len(before)), np.zeros((len(before), fading.size))
+    averages: Any = np.zeros(fading.size)
+    for i, (observation, sample) in enumerate(zip(before, taken, strict=True)):
+        clock[i] = 0 if i == 0 or ended[i - 1] else clock[i - 1] + 1
+        recalled[i] = fading.recall(averages * bool(clock[i]), observation, not clock[i], np)
+        averages = fading.moved(recalled[i], observation, sample, np)
+    return clock, recalled
+
+
+def _standard(columns: Floats) -> Floats:
+    """Without those that never vary. An outlier must not decide the test."""
+    columns = columns[:, np.ptp(columns, axis=0) > 0]
+    return ((columns - columns.mean(0)) / columns.std(0)).clip(-4, 4)
+
+
+def _features(x: Floats, count: int) -> Floats:
+    """x itself, and hinges of random mixtures of about three of its columns."""
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=(x.shape[1], count)) * (
+        rng.random((x.shape[1], count)) < 3 / max(x.shape[1], 1)
+    )
+    weights /= np.maximum(np.linalg.norm(weights, axis=0), 1e-9)
+    return np.c_[np.ones(len(x)), x, 0.3 * np.maximum(x @ weights + rng.normal(size=count), 0)]
+
+
+def _errors(features: Floats, targets: Floats) -> Floats:
+    """For each target, the mean squared leave-one-out error at its best penalty."""
+    sizes, directions = np.linalg.eigh(features.T @ features)
+    turned, errors = features @ directions, []
+    for penalty in PENALTIES * len(features):
+        weights = 1 / (sizes + penalty)
+        residuals = targets - turned @ (weights[:, None] * (turned.T @ targets))
+        errors.append(((residuals / (1 - turned**2 @ weights)[:, None]) ** 2).mean(0))
+    return np.min(errors, axis=0)
