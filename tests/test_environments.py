@@ -97,6 +97,7 @@ NESTED = spaces.Dict(
     a=spaces.Tuple([spaces.Box(0, 1, (2, 2)), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]),
     c=spaces.OneOf([spaces.Text(3, charset="zya"), spaces.Box(0, 1, (2,))]),
 )
+READABLE = spaces.Dict({**NESTED, "c": spaces.OneOf([spaces.Discrete(3), spaces.Box(0, 1, (2,))])})
 
 
 def test_a_saved_layout_flattens_as_gymnasium_does():
@@ -119,7 +120,7 @@ def test_a_saved_layout_flattens_as_gymnasium_does():
     ],
 )
 def test_spaces_train_save_and_load_with_costs_that_are_always_zero(actions, algo, tmp_path):
-    env = Scripted([{"cost": 0}, {}], actions, NESTED)  # it asserts that every action is legal
+    env = Scripted([{"cost": 0}, {}], actions, READABLE)  # it asserts that every action is legal
     rows = []
     run = tb.train(
         env,
@@ -133,7 +134,7 @@ def test_spaces_train_save_and_load_with_costs_that_are_always_zero(actions, alg
     for policy in (tb.load(tmp_path).policy, Exported(tb.export(run, tmp_path / "policy.onnx"))):
         episode = policy.episode(seed=0)
         env.step(episode.act(env.reset()[0]))
-        env.step(episode.act(NESTED.sample(), {}))  # training saw the cost omitted too
+        env.step(episode.act(READABLE.sample(), {}))  # training saw the cost omitted too
     assert run.verdict.totals["cost"].tolist() == [0] * 200
 
 
@@ -145,11 +146,10 @@ def test_spaces_train_save_and_load_with_costs_that_are_always_zero(actions, alg
         (Scripted([{"cost": np.ones(2)}]), r"cost\[0\]"),
         (Scripted([{"cost": "1"}]), "one finite number"),
         (Scripted([], spaces.Box(-np.inf, np.inf, (1,))), "action_bounds"),
-        (Scripted([], spaces.Dict(a=spaces.Discrete(2))), "Wrap the environment"),
-        (Scripted([], observations=spaces.Sequence(spaces.Discrete(2))), "Wrap the environment"),
+        (Scripted([], spaces.Dict(a=spaces.Text(2))), "Wrap the environment"),
+        (Scripted([], observations=spaces.Sequence(spaces.Discrete(2))), "wraps the environment"),
         (Endless, "horizon=N"),
-        (gym.make_vec("CartPole-v1", 2), "not a single environment"),
-        (42, "not a single environment"),
+        (42, "not an environment"),
         ("no_such_module:Env-v0", "Cannot import"),
         ("missing.py:Env", "no file"),
     ],

@@ -84,7 +84,7 @@ def test_acting_needs_the_mask_from_the_first_step_on(run):
     for berth in range(4):
         mask = {"action_mask": np.arange(4) == berth}
         assert policy.episode().act(observation, mask) == berth + 1
-    with pytest.raises(tb.InputError, match="action_mask.*reset"):
+    with pytest.raises(tb.InputError, match=r"action_mask.*reset"):
         policy.episode().act(observation)
     with pytest.raises(tb.InputError, match="gives none"):
         tb.evaluate(policy, Lax, quiet=True)

@@ -16,6 +16,7 @@ import tailbound as tb
 from tailbound.cli.flags import numbers
 from tailbound.cli.main import run
 from tailbound.envs.factory import factory_for
+from tailbound.envs.host.env import HostEnv
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
@@ -108,7 +109,8 @@ def test_an_argument_of_the_constructor_keeps_its_type_and_the_others(guesser):
 def test_mass_scales_every_body_of_a_copy_and_changes_how_it_moves(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     factory = factory_for("Hopper-v5")
-    usual, heavy = (s.make().unwrapped.model for s in (factory, physics.with_mass(factory, 2)))
+    both = factory, physics.with_mass(factory, 2)
+    usual, heavy = (HostEnv(each.host_config).simulator.get("model")[0] for each in both)
     for name in ("body_mass", "body_inertia", "body_subtreemass"):
         assert getattr(heavy, name) == pytest.approx(2 * getattr(usual, name))
     assert "forward_reward_weight" in physics.numeric_arguments(factory)
@@ -128,7 +130,7 @@ def test_a_mass_that_a_reset_would_undo_is_refused():
             return super().reset(**options)
 
     with pytest.raises(tb.InputError, match="keep their mass"):
-        tb.stress(np.zeros_like, "mass", env=lambda: Restoring(gym.make("Hopper-v5")))
+        tb.stress(lambda _: np.zeros(3), "mass", env=lambda: Restoring(gym.make("Hopper-v5")))
 
 
 @pytest.mark.parametrize(

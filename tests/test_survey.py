@@ -45,7 +45,8 @@ def test_failing_at_one_step_is_not_taken_for_a_time_limit():
 
 def test_the_suggested_constraint_can_be_used():
     suggested = str(tb.check(Scripted(INFOS))).split('"')[-2]
-    assert parse(suggested).total.name == "sum(car.speed)"
+    assert parse(suggested).total.name == "crashed"
+    assert "cvar(return, 0.9) >=" in str(tb.check("Taxi-v4", episodes=2))  # its `prob` is no cost
 
 
 def test_an_environment_with_no_randomness_or_end_is_called_so():

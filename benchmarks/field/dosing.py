@@ -61,12 +61,12 @@ class Dosing(gym.Env):
 class Controller(NamedTuple):
     """A PID controller on a smoothed reading. Its integral stays within the pump's range."""
 
-    basal: float = 2.0
-    gain: float = 0.1
-    reset: float = 0.005
-    lead: float = 0.5
-    smoothing: float = 0.5
-    target: float = 82.0
+    basal: float = 0.6488
+    gain: float = 0.2937
+    reset: float = 0.02274
+    lead: float = 0.4212
+    smoothing: float = 0.9651
+    target: float = 79.85
 
     def episode(self, seed: int | None = None) -> SimpleNamespace:
         level, integral = None, self.basal

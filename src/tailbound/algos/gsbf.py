@@ -14,7 +14,7 @@ from tailbound.learn import defaults
 from tailbound.learn.actor_critic import new_policy
 from tailbound.learn.off_policy.barrier import Barrier
 from tailbound.learn.off_policy.replay_buffer import ReplayBuffer
-from tailbound.learn.off_policy.world_model import Model, Simulator
+from tailbound.learn.off_policy.world_model import Model, WorldModel
 from tailbound.learn.optimiser import Metrics, Optimiser
 from tailbound.learn.problem import Aims, Problem
 from tailbound.learn.settings import check_warm_start, fill, given
@@ -34,7 +34,7 @@ WARM = 0.08
 
 class GsbfState(NamedTuple):
     policy: Policy
-    simulator: Simulator
+    simulator: WorldModel
     barrier: Network
     replay: ReplayBuffer
     optimisers: Any
@@ -91,7 +91,7 @@ class GSBF(Method):
         row = tuple(map(jnp.zeros, (states, actions, states)))
         return GsbfState(
             policy,
-            Simulator(model, Normaliser.init(states), Normaliser.init(states)),
+            WorldModel(model, Normaliser.init(states), Normaliser.init(states)),
             barrier,
             ReplayBuffer.init(row, problem.resolved["model_capacity"]),
             tuple(map(Optimiser().init, (model, policy.network, barrier))),
@@ -112,7 +112,7 @@ class GSBF(Method):
         units = state.policy.normaliser.updated(before)
         state = state._replace(
             policy=replace(state.policy, normaliser=units, temperature=0.3 - 0.2 * progress),
-            simulator=Simulator(
+            simulator=WorldModel(
                 state.simulator.model, units, state.simulator.changes.updated(typical)
             ),
             replay=state.replay.extended((before, segment.samples, changes), ~segment.ended),
@@ -173,7 +173,7 @@ class GSBF(Method):
 
 
 def _rollouts(
-    problem: Problem, simulator: Simulator, policy: Policy, count: int, key: PRNGKeyArray
+    problem: Problem, simulator: WorldModel, policy: Policy, count: int, key: PRNGKeyArray
 ) -> tuple[Array, Array]:
     """States and rewards of whole episodes in the model."""
     geometry, (first, second) = given(problem.geometry), jax.random.split(key)

@@ -18,8 +18,8 @@ from gymnasium.utils import EzPickle
 from tailbound.envs import libraries, tasks
 from tailbound.envs.adapters import adapted
 from tailbound.envs.as_gymnasium import AsGymnasium
-from tailbound.envs.batches.batch import Batch
 from tailbound.envs.batches.slots import BatchedVecEnv, Lead
+from tailbound.envs.batches.vector import Vector
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.foreign.interpreter import Elsewhere, Interpreter
 from tailbound.envs.foreign.names import Found, maker
@@ -274,7 +274,7 @@ def _as_batched(name: str, env: Any, ours: bool, folder: str | None) -> EnvFacto
     """There is only ever this one batch, which is closed at the end if it is `ours`."""
     if not isinstance(env, gymnasium.vector.VectorEnv):
         return None
-    batch = Batch(env, ours, folder)
+    batch = Vector(env, ours, folder)
     return EnvFactory(
         name,
         lambda: env,

@@ -92,7 +92,7 @@ def _policy(
     omitted = np.isnan(linear.graph.tables.signals)
     optional = tuple(s for s in signals if omitted[..., env_info.signals.index(s)].any())
     interface = Interface(
-        env_info.observations.with_mask(None), env_info.actions, signals, optional, MEMORY_SIZE, 1
+        env_info.observations, env_info.actions, signals, optional, MEMORY_SIZE, 1
     )
     return TablePolicy(
         linear.graph, probabilities, columns, interface, Origin.of(env_info, constraints)

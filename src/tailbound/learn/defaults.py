@@ -146,7 +146,7 @@ def tail_sac(problem: Problem) -> dict[str, Any]:
         "discount": 1.0 if sees_the_end else max(0.99**problem.repeat, 0.9),
         # Longer returns hold later actions that another price or budget chose. That is worth it
         # only where one small action does too little to show in the next state's value.
-        "lookahead": 1 if short or problem.actions.categorical else 3,
+        "lookahead": 1 if short else 5 if sees_the_end else 1 if problem.actions.categorical else 3,
     }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.host.trial import TrialStep
@@ -23,7 +24,8 @@ as it stands in for what the first regression is too simple to fit."""
 
 def past_helps(steps: Sequence[TrialStep], actions: Actions, mask: int, reach: int) -> bool:
     """Whether it explains much of some change; or some, and nearly all that was left of it."""
-    without, left = _unexplained(steps, actions, mask, reach)
+    with threadpool_limits(1):  # on a busy machine, threads take twenty times as long
+        without, left = _unexplained(steps, actions, mask, reach)
     gains = without - left
     return bool(np.any((gains > MUCH) | ((gains > SOME) & (gains > 5 * left))))
 

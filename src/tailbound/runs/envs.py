@@ -1,6 +1,6 @@
 """The slow half of resolving a run: a look at its environments, which a sweep's runs share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ from tailbound.envs.observations import require_usable
 from tailbound.errors import InputError
 from tailbound.judge.tasks import inspect_like
 from tailbound.policy.policy import Policy
+from tailbound.risk.check import fewest_episodes
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.grammar import parse_all
 from tailbound.runs import compat
@@ -76,14 +77,27 @@ def _inspected(spec: RunSpec) -> Envs:
         factory = factory_for(located(other, spec.env_python), spec.eval_env_kwargs)
         held_out = inspect_like(training, factory, totals, spec.horizon, limited)
     unsigned = unsigned_signals(training, constraints, spec.total_steps)
-    return Envs(training, held_out, parent, 0, unsigned, 0 if parent else _history(spec, training))
+    return Envs(
+        training,
+        held_out,
+        parent,
+        0,
+        unsigned,
+        0 if parent else _history(spec, training, constraints),
+    )
 
 
-def _history(spec: RunSpec, env_info: EnvInfo) -> int:
+def _history(spec: RunSpec, env_info: EnvInfo, constraints: Sequence[Constraint]) -> int:
+    """Under a total, the trial is paid from what the least verdict leaves."""
     remembers = spec.algo is None or spec.algo.remembers
     if spec.history != AUTO or not remembers:
         return 0
-    return found_history(env_info, spec.steps or spec.total_steps, spec.repeat or 1)
+    steps = spec.steps
+    if spec.total_steps:
+        episodes = spec.episodes or max(map(fewest_episodes, constraints), default=0)
+        left = spec.total_steps - episodes * env_info.horizon - (steps or 0)
+        steps = max(min(left, steps or left), 1)
+    return found_history(env_info, steps, spec.repeat or 1)
 
 
 def read_task(

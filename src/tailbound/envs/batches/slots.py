@@ -1,4 +1,4 @@
-"""The slots of a `Batch`, each put through the checks of a single environment."""
+"""The slots of a `Vector`, each put through the checks of a single environment."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailbound.envs.actions import Actions
-from tailbound.envs.batches.batch import Batch
+from tailbound.envs.batches.vector import Vector
 from tailbound.envs.host.env import HostConfig, HostEnv
 from tailbound.envs.host.simulator import Recipe
 from tailbound.envs.host.vec_env import Stepped, VecEnv
@@ -21,7 +21,7 @@ from tailbound.errors import InputError
 class Lead:
     """A `Simulator` whose every episode is that of one slot. The others only keep step."""
 
-    def __init__(self, batch: Batch, recipe: Recipe | None = None) -> None:
+    def __init__(self, batch: Vector, recipe: Recipe | None = None) -> None:
         self._batch, self._slot, self.facts = batch, 0, lambda: batch.facts
 
     def reset(self, seed: int | None) -> Any:
@@ -88,7 +88,7 @@ class BatchedVecEnv(VecEnv):
 
     batched = True
 
-    def __init__(self, batch: Batch, config: HostConfig, size: int) -> None:
+    def __init__(self, batch: Vector, config: HostConfig, size: int) -> None:
         self._batch, self.size, self._width = batch, batch.size, len(config.signals)
         self._followers = [Follower(batch) for _ in range(batch.size)]
         self._envs = [HostEnv(config._replace(open=lambda _, f=f: f)) for f in self._followers]

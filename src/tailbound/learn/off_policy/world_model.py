@@ -44,7 +44,7 @@ class Model(eqx.Module):
         return jnp.mean(weight * (standard**2 / 2 + self.log_diffusion))
 
 
-class Simulator(NamedTuple):
+class WorldModel(NamedTuple):
     """A model with the units of its inputs and outputs."""
 
     model: Model
@@ -58,7 +58,7 @@ class Simulator(NamedTuple):
 
     def fitted(
         self, optimiser: Any, batches: tuple[Array, Array, Array], rate: Array
-    ) -> tuple["Simulator", Any, Array]:
+    ) -> tuple["WorldModel", Any, Array]:
         """After a step on each batch of states, samples and changes; also the loss."""
 
         def step(carry: tuple[Model, Any], batch: tuple[Array, Array, Array]) -> tuple[Any, Array]:

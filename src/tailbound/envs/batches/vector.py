@@ -20,7 +20,7 @@ Start = tuple[Any, Mapping[str, Any]]
 Outcome = tuple[Any, Any, bool, bool, Mapping[str, Any]]
 
 
-class Batch:
+class Vector:
     """After `restart` or `step`, `starts` has the slots that stand at the start of an episode."""
 
     def __init__(self, env: Any, ours: bool, folder: str | None) -> None:
