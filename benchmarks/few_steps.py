@@ -72,6 +72,7 @@ def report(name: str, seed: int, retarget: bool, algo: str | None, limit: float 
     run = tb.train(env, constraint, seed=seed, algo=algo, quiet=True, **options)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     spent = f"{run.simulator_steps:,} steps in all, {run.seconds:.0f} s, {megabytes} MB"
+    spent += f", history {run.policy.senses.history}"
     print(f"{name} {seed}: {run.config['algo']} {in_a_line(run.verdict)}; {spent}", flush=True)
     if rule:  # the same seeds for both, so that a small difference shows
         both = (
