@@ -22,10 +22,10 @@ import numpy as np
 from few_steps import in_a_line
 
 import tailbound as tb
-from tailbound.envs.factory import factory_for
 from tailbound.envs.foreign.interpreter import located
 from tailbound.envs.host.process_vec_env import open_vec_env
 from tailbound.envs.info import inspect_env
+from tailbound.envs.naming import factory_for
 from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse
 

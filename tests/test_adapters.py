@@ -10,7 +10,7 @@ import pytest
 from toys import job_of, random_policy
 
 import tailbound as tb
-from tailbound.envs.factory import factory_for
+from tailbound.envs.naming import factory_for
 from tailbound.policy.memories import Nothing
 
 

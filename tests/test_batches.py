@@ -12,6 +12,7 @@ from toys import job_of, random_policy
 
 import tailbound as tb
 from tailbound.policy.memories import Nothing
+from tailbound.risk.order import rounds_are_related
 from tailbound.rollout.collector import Collector
 from tailbound.runs.loop import backends
 
@@ -110,6 +111,7 @@ def test_training_sees_only_true_episodes_and_seldom_waits(mode, repeat):
     assert {(paid, round(cost, 6)) for paid, cost in totals.tolist()} == {(1, 0.7), (9, 0.7)}
     waiting = segment.ended & ~segment.whole
     assert not segment.rewards[waiting].any()
+    assert (np.diff(segment.before.steps, axis=0)[waiting] <= 0).all()
     assert waiting.mean() < (
         0.4 if repeat > 1 else 0.2 if mode is AutoresetMode.NEXT_STEP else 0.02
     )
@@ -132,6 +134,16 @@ def test_slots_that_are_not_independent_are_never_met(fault, told):
     policy = random_policy(SINGLE, Nothing())
     (check,) = tb.evaluate(policy, Arrays(fault), LIMIT, episodes=400, quiet=True).checks
     assert told in check.reason if told else check.status == "met"
+
+
+def test_rare_events_in_unlike_slots_are_not_taken_for_a_relation():
+    rng = np.random.default_rng(0)
+    for rounds, slots in [(125, 8), (4, 512)] * 10:
+        table = 1.0 * (rng.random((rounds, slots)) < np.linspace(0, 0.1, slots))
+        assert not rounds_are_related(table)
+    table = rng.normal(size=(4, 512))
+    assert rounds_are_related(table + 0.3 * rng.normal(size=(4, 1)))
+    assert rounds_are_related(rng.normal(size=(125, 8)).cumsum(axis=0))
 
 
 def test_a_wrapper_that_learns_is_never_met():

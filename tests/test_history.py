@@ -34,6 +34,21 @@ def blind_cartpole():
     return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda x: x[::2], space)
 
 
+class LatePendulum(gym.ActionWrapper):
+    """Its motor obeys two steps late, which explains only a tenth of any change."""
+
+    def __init__(self):
+        super().__init__(gym.make("Pendulum-v1"))
+
+    def reset(self, **options):
+        self.sent = [np.zeros(1, np.float32)] * 2
+        return self.env.reset(**options)
+
+    def action(self, torque):
+        self.sent.append(torque)
+        return self.sent.pop(0)
+
+
 def test_each_average_is_a_first_order_filter_that_starts_at_the_first_observation():
     fading, rng = Fading(9, 2, 1), np.random.default_rng(0)
     seen, done, averages = rng.normal(size=(20, 2)), rng.uniform(-1, 1, (20, 1)), np.zeros(9)
@@ -46,12 +61,12 @@ def test_each_average_is_a_first_order_filter_that_starts_at_the_first_observati
         assert row == pytest.approx(filtered + np.r_[seen[0], 0], abs=1e-5)
 
 
-@pytest.mark.parametrize("env", [blind_cartpole, Cue, field.load("dosing").env])
+@pytest.mark.parametrize("env", [blind_cartpole, LatePendulum, Cue, field.load("dosing").env])
 def test_the_trial_finds_what_is_hidden(env):
     assert job_of(env, steps=20_000).problem.senses.history > 0
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", Dice, field.load("queueing").env])
+@pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", Dice, field.load("queueing").env])
 def test_and_finds_nothing_where_nothing_is(env):
     assert job_of(env, steps=20_000).problem.senses.history == 0
 

@@ -59,12 +59,16 @@ def test_the_encoder_is_two_convolutions():
         jax.random.normal(key, (1188,)),
     )
     expected = x.reshape(1, 22, 18, 3)
-    for weight, side in zip(encoder.weights, (2, 3), strict=True):
-        kernel, axes = weight.reshape(side, side, -1, 16), ("NHWC", "HWIO", "NHWC")
+    first, second = encoder.weights
+    for kernel, order in (
+        (first.reshape(16, 2, 2, 3), "OHWI"),
+        (second.reshape(16, 16, 3, 3), "OIHW"),
+    ):
+        axes = "NHWC", order, "NHWC"
         expected = jax.lax.conv_general_dilated(
             expected, kernel, (2, 2), "VALID", dimension_numbers=axes
         ).clip(0)
-    assert np.allclose(encoder(x), expected.ravel(), atol=1e-4)
+    assert np.allclose(encoder(x), expected[0].transpose(2, 0, 1).ravel(), atol=1e-4)
 
 
 def test_no_pixel_is_lost_where_the_patches_do_not_fit():

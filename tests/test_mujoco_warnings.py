@@ -44,7 +44,7 @@ class Robot(gym.Env):
 PLAY = """
 import os
 from tailbound.envs.host.process_vec_env import open_vec_env
-from tailbound.envs.factory import factory_for
+from tailbound.envs.naming import factory_for
 from tailbound.envs.info import inspect_env
 from tailbound.risk.constraint import totals_of
 

@@ -12,12 +12,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from toys import same_arrays
+from toys import random_policy, same_arrays
 
 import tailbound as tb
 from tailbound.cli.main import run as command
+from tailbound.envs.info import inspect_env
+from tailbound.envs.naming import factory_for
 from tailbound.errors import SimulatorError
 from tailbound.pipes import as_bytes
+from tailbound.policy.memories import Nothing
+from tailbound.risk.constraint import totals_of
 
 LIMIT = "cvar(cost, 0.9) <= 30"
 SHORT = {"steps": 1024, "episodes": 100, "quiet": True}
@@ -40,7 +44,7 @@ class Discrete:
 """,
 }
 SIMULATOR = '''
-import os
+import contextlib, os, signal, time
 import numpy as np
 from gym import spaces
 
@@ -60,6 +64,11 @@ class Tank:
         if self.fault == "dies":
             os.write(2, b"the licence has run out\\n")
             os._exit(3)
+        if self.fault.startswith("hangs") and self.resets == 100:
+            with contextlib.suppress(FileExistsError), open("interrupted", "x"):
+                time.sleep(0.3)
+                os.kill(int(self.fault.split()[1]), signal.SIGINT)
+            time.sleep(600)
         if self.fault == "raises":
             raise OverflowError("the tank burst")
         wear = self.resets / 200 if self.fault == "wears" else 0
@@ -155,6 +164,16 @@ def test_wear_is_found_there_too(python):
 def test_a_failure_is_one_message_with_that_sides_own_error(python, env, kwargs, kind, told):
     with pytest.raises(kind, match=told):
         tb.check(env, env_kwargs=kwargs, env_python=python)
+
+
+def test_an_interruption_ends_interpreters_that_are_stuck(python, monkeypatch):
+    monkeypatch.setattr("tailbound.envs.foreign.interpreter.SECONDS_TO_CLOSE", 1)
+    before = set(psutil.Process().children())
+    policy = random_policy(inspect_env(factory_for("sim.py:Tank"), totals_of(())).facts, Nothing())
+    options = {"env_python": python, "env_kwargs": {"fault": f"hangs {os.getpid()}"}, "workers": 2}
+    with pytest.raises(KeyboardInterrupt):
+        tb.evaluate(policy, "sim.py:Tank", episodes=20_000, quiet=True, **options)
+    assert set(psutil.Process().children()) <= before
 
 
 def test_so_is_a_python_that_cannot_serve(tmp_path):

@@ -17,8 +17,8 @@ from toys import QUICK, Dice, random_policy
 
 import tailbound as tb
 from tailbound.cli.main import run
-from tailbound.envs.factory import factory_for
 from tailbound.envs.info import inspect_env
+from tailbound.envs.naming import factory_for
 from tailbound.policy.memories import Budget, Nothing
 from tailbound.reports import episodes, response, study_page, totals
 from tailbound.risk.constraint import totals_of

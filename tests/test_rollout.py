@@ -9,9 +9,9 @@ from gamble import Gamble
 from toys import random_policy
 
 import tailbound as tb
-from tailbound.envs.factory import factory_for
 from tailbound.envs.host.vec_env import SyncVecEnv
 from tailbound.envs.info import inspect_env
+from tailbound.envs.naming import factory_for
 from tailbound.learn.advantages import gae
 from tailbound.policy.backward import CosineCritic
 from tailbound.policy.memories import Budget, QuantileLevel

@@ -15,8 +15,8 @@ from toys import Scripted, random_policy
 import tailbound as tb
 from tailbound.cli.flags import numbers
 from tailbound.cli.main import run
-from tailbound.envs.factory import factory_for
 from tailbound.envs.host.env import HostEnv
+from tailbound.envs.naming import factory_for
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser

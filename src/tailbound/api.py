@@ -26,10 +26,10 @@ from tailbound.algos import (
 )
 from tailbound.deploy.exported import Exported, write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
-from tailbound.envs.factory import factory_for
 from tailbound.envs.foreign.interpreter import located
 from tailbound.envs.info import EnvInfo, inspect_env
 from tailbound.envs.matrices import tabular
+from tailbound.envs.naming import factory_for
 from tailbound.envs.observations import require_usable
 from tailbound.envs.survey import Survey
 from tailbound.envs.surveying import survey

@@ -97,8 +97,11 @@ class Child:
             self._pipe.outgoing.close()
 
     def wait(self, seconds: float | None = None) -> None:
-        """Past that time it is killed, with any simulators that it has not yet closed."""
         self._pipe.incoming.close()
+        self.end_within(seconds)
+
+    def end_within(self, seconds: float | None) -> None:
+        """Past that time it is killed, with any simulators that it has not yet closed."""
         try:
             self._process.wait(seconds)
         except subprocess.TimeoutExpired:

@@ -154,7 +154,9 @@ def _sum(graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: 
 def _times_weights(
     graph: OnnxGraph, xs: list[str], shapes: list[Shape], shape: Shape, p: Any
 ) -> str:
-    """Rows times a constant matrix, the only product that a policy takes."""
+    """A vector times a constant matrix, or one matrix times another: a policy takes no other."""
+    if len(shapes[0]) == 2:
+        return graph.add("MatMul", *xs)
     return graph.add("MatMul", xs[0], graph.add("Reshape", xs[1], graph.constant(shapes[1])))
 
 

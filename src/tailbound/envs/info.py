@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.compiled import CompiledEnv, check_compiled, require_pure
-from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.factory import EnvFactory
 from tailbound.envs.geometry import Geometry
 from tailbound.envs.host.copies import Copies, Kind, compare_copies, sample_of
 from tailbound.envs.host.dialects import MASK, core_of
@@ -20,6 +20,7 @@ from tailbound.envs.host.env import HostConfig, HostEnv, only_once
 from tailbound.envs.host.simulator import Facts
 from tailbound.envs.host.trial import TRACE_STEPS, require_any_seed, same, trial_steps, try_out
 from tailbound.envs.masks import mask_in, no_mask
+from tailbound.envs.naming import factory_for
 from tailbound.envs.observations import Observations
 from tailbound.envs.tabular import Tabular
 from tailbound.envs.tasks import Preset

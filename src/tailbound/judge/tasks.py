@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from tailbound.envs.factory import NOT_SAVED, EnvFactory, as_saved, factory_for, is_object, name_of
+from tailbound.envs.factory import NOT_SAVED, EnvFactory, as_saved
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.info import EnvInfo, inspect_env
+from tailbound.envs.naming import factory_for, is_object, name_of
 from tailbound.errors import InputError
 from tailbound.policy.episode import Interface
 from tailbound.policy.origin import Origin, PlayedTask

@@ -145,9 +145,8 @@ def tail_sac(problem: Problem) -> dict[str, Any]:
         # and where episodes grow with skill, so that undiscounted values would never settle.
         "discount": 1.0 if sees_the_end else max(0.99**problem.repeat, 0.9),
         # Longer returns hold later actions that another price or budget chose. That is worth it
-        # where errors add up over hundreds of undiscounted steps, or where one small action does
-        # too little to show in the next state's value.
-        "lookahead": 1 if short else 4 if sees_the_end else 1 if problem.actions.categorical else 3,
+        # in long episodes, where one action does too little to show in the next state's value.
+        "lookahead": 1 if short else 4 if sees_the_end or problem.actions.categorical else 3,
     }
 
 

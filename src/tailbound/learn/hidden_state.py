@@ -1,7 +1,7 @@
 """Whether the past tells of the next step what the present does not: a test of Granger's (1969).
 
-Two ridge regressions on random features (Rahimi and Recht, 2007) predict what each trial step
-changes. One sees the observation, the time and the action, and the other also the fading averages.
+Ridge regressions on random features (Rahimi and Recht, 2007) predict what each trial step
+changes. One sees the observation, the time and the action, and the others also fading averages.
 """
 
 from collections.abc import Sequence
@@ -18,34 +18,36 @@ from tailbound.risk.measures import Floats
 FEATURES = 200
 PENALTIES = np.geomspace(1e-5, 10, 7)
 MUCH, SOME = 0.2, 0.02
-"""Shares of a change's variance. With nothing hidden, the past still explains up to about 0.15,
-as it stands in for what the first regression is too simple to fit."""
+"""Shares of a change's variance. With nothing hidden, past observations still explain up to about
+0.15, as they stand in for what the regression is too simple to fit. Past actions do not."""
 
 
+@threadpool_limits.wrap(1)  # on a busy machine, threads take twenty times as long
 def past_helps(steps: Sequence[TrialStep], actions: Actions, mask: int, reach: int) -> bool:
-    """Whether it explains much of some change; or some, and nearly all that was left of it."""
-    with threadpool_limits(1):  # on a busy machine, threads take twenty times as long
-        without, left = _unexplained(steps, actions, mask, reach)
-    gains = without - left
-    return bool(np.any((gains > MUCH) | ((gains > SOME) & (gains > 5 * left))))
-
-
-def _unexplained(
-    steps: Sequence[TrialStep], actions: Actions, mask: int, reach: int
-) -> tuple[Floats, Floats]:
-    """The share of each change's variance that is left without the past, and with it."""
+    """Whether it explains much of some change; or its actions alone some, as after a delay."""
     size = len(steps[0].before) - mask
-    before, after = (np.array([step[i][:size] for step in steps], float) for i in (0, 2))
+    before = np.array([step.before[:size] for step in steps], float)
     taken = np.array([_as_sample(actions, step.action) for step in steps])
     ended = np.array([step.outcome.ended for step in steps])
     clock, past = _past(Fading(reach, size, taken.shape[1]), before, taken, ended)
-    signals = np.nan_to_num([step.outcome.signals for step in steps])
-    changes = np.where((after - before).std(0) < after.std(0), after - before, after)
-    targets = _standard(np.c_[changes, signals])
-    now = _standard(np.c_[before, taken, clock])
+    now, targets = _standard(np.c_[before, taken, clock]), _targets(steps, before)
     present = _features(now, 2 * FEATURES)
-    whole = np.c_[present[:, :-FEATURES], _features(np.c_[_standard(past), now], FEATURES)]
-    return _errors(present, targets), _errors(whole, targets)
+    unexplained = _errors(present, targets)
+
+    def gains(recalled: Floats) -> Floats:
+        inputs = np.c_[_standard(recalled.reshape(len(now), -1)), now]
+        features = np.c_[present[:, :-FEATURES], _features(inputs, FEATURES)]
+        return unexplained - _errors(features, targets)
+
+    delayed = gains(past[..., size:]) > np.maximum(SOME, unexplained / 8)
+    return bool(delayed.any() or (gains(past) > MUCH).any())
+
+
+def _targets(steps: Sequence[TrialStep], before: Floats) -> Floats:
+    """Each reading's change, or its new value if that varies less; and each signal."""
+    after = np.array([step.after[: before.shape[1]] for step in steps], float)
+    changes = np.where((after - before).std(0) < after.std(0), after - before, after)
+    return _standard(np.c_[changes, np.nan_to_num([step.outcome.signals for step in steps])])
 
 
 def _as_sample(actions: Actions, action: object) -> Floats:
@@ -56,14 +58,14 @@ def _as_sample(actions: Actions, action: object) -> Floats:
 
 
 def _past(fading: Fading, before: Floats, taken: Floats, ended: Floats) -> tuple[Floats, Floats]:
-    """The step of its episode that each is, and what a policy would recall there."""
+    """The step of its episode that each is, and what a policy would recall there at each rate."""
     clock, recalled = np.zeros(len(before)), np.zeros((len(before), fading.size))
     averages: Any = np.zeros(fading.size)
     for i, (observation, sample) in enumerate(zip(before, taken, strict=True)):
         clock[i] = 0 if i == 0 or ended[i - 1] else clock[i - 1] + 1
         recalled[i] = fading.recall(averages * bool(clock[i]), observation, not clock[i], np)
         averages = fading.moved(recalled[i], observation, sample, np)
-    return clock, recalled
+    return clock, recalled.reshape(len(clock), len(fading.rates), -1)
 
 
 def _standard(columns: Floats) -> Floats:

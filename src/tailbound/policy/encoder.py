@@ -16,7 +16,7 @@ MOST_PATCHES, FILTERS, KERNEL, STRIDE = 12, 16, 3, 2
 
 
 class Encoder(eqx.Module):
-    """Both layers are products with gathered pixels, which a CPU differentiates quickly."""
+    """Both layers are products with gathered pixels. A CPU is quickest with the batch last."""
 
     image: Image = eqx.field(static=True)
     starts: tuple[int, ...] = eqx.field(static=True)
@@ -29,7 +29,7 @@ class Encoder(eqx.Module):
         rows, columns = _patch(image)
         inputs = rows * columns * image.channels * len(starts), KERNEL**2 * FILTERS
         draw, keys = jax.nn.initializers.he_normal(), jax.random.split(key)
-        first, second = (draw(k, (size, FILTERS)) for k, size in zip(keys, inputs, strict=True))
+        first, second = (draw(k, (size, FILTERS)).T for k, size in zip(keys, inputs, strict=True))
         return cls(image, starts, (first, second), (jnp.zeros(FILTERS), jnp.zeros(FILTERS)))
 
     @property
@@ -37,14 +37,17 @@ class Encoder(eqx.Module):
         return FILTERS * len(_neighbourhoods(*_grid(self.image)))
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch size"]:
-        patches = jnp.concatenate([self._patches(x, start) for start in self.starts], axis=-1)
-        cells = jax.nn.relu(patches @ self.weights[0] + self.biases[0])
-        near = jnp.take(cells, _neighbourhoods(*_grid(self.image)), axis=-2, mode="clip")
-        near = near.reshape(*near.shape[:-2], -1)
-        return jax.nn.relu(near @ self.weights[1] + self.biases[1]).reshape(*x.shape[:-1], -1)
+        columns = x.reshape(-1, x.shape[-1]).T if x.ndim > 1 else x
+        pixels = np.concatenate([start + _pixels(self.image).T for start in self.starts])
+        cells = self._layer(0, jnp.take(columns, pixels, axis=0, mode="clip"))
+        near = jnp.take(cells, _neighbourhoods(*_grid(self.image)).T, axis=1, mode="clip")
+        features = self._layer(1, near.reshape(-1, *near.shape[2:]))
+        features = features.reshape(self.size, *columns.shape[1:])
+        return features.T.reshape(*x.shape[:-1], self.size)
 
-    def _patches(self, x: Array, start: int) -> Float[Array, "*batch patches pixels"]:
-        return jnp.take(x, start + _pixels(self.image), axis=-1, mode="clip")
+    def _layer(self, index: int, x: Float[Array, "inputs ..."]) -> Float[Array, "filters ..."]:
+        sums = self.weights[index] @ x.reshape(len(x), -1) + self.biases[index][:, None]
+        return jax.nn.relu(sums).reshape(FILTERS, *x.shape[1:])
 
 
 def encoded(encoders: Sequence[Encoder], x: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from tailbound.risk.measures import Floats
 
 ROUNDS, DRAWS = 100, 100
-MOST_BLOCKS = 2_000
+MOST_BLOCKS, MOST_IN_ROUNDS = 2_000, 20_000
 
 
 def shows_order(series: Floats) -> bool:
@@ -63,3 +63,27 @@ def _in_blocks(scores: Floats) -> Floats:
     """Sums of neighbours, which keep a long test quick. The first few may be left over."""
     size = -(-len(scores) // MOST_BLOCKS)
     return scores[len(scores) % size :].reshape(-1, size).sum(axis=1)
+
+
+def rounds_are_related(table: Floats) -> bool:
+    """`shows_order` for (rounds, slots), and whether the slots of a round share something.
+
+    Slots may differ from each other, so only the episodes of one slot are ever exchanged.
+    """
+    table = table[:, : MOST_IN_ROUNDS // 4]
+    table = table[:: -(-table.size // MOST_IN_ROUNDS)]
+    scores = _ranks(table.ravel()).reshape(table.shape)
+    scores -= scores.mean(axis=0)
+
+    def sharing(tables: Floats) -> Floats:
+        return (tables.sum(axis=-1) ** 2).sum(axis=-1)
+
+    def likeness(tables: Floats) -> Floats:
+        products = (tables[..., 1:, :] * tables[..., :-1, :]).sum(axis=(-2, -1))
+        return abs(products + (scores**2).sum() / len(scores))  # centring takes that much off
+
+    def shuffled(rng: np.random.Generator) -> Floats:
+        return rng.permuted(np.tile(scores, (DRAWS, 1, 1)), axis=1)
+
+    related = any(_stands_out(statistic, scores, shuffled) for statistic in (sharing, likeness))
+    return related or shows_order(scores.sum(axis=1))

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, get_args
 import jax.numpy as jnp
 import numpy as np
 
-from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.factory import EnvFactory
 from tailbound.envs.info import EnvInfo
+from tailbound.envs.naming import factory_for
 from tailbound.errors import InputError, did_you_mean
 from tailbound.judge.tasks import inspect_like
 from tailbound.policy.policy import Policy

@@ -96,6 +96,7 @@ class Collector:
         self._observations[playing], self._signals[playing], ended[playing] = stepped
         for signals in self._signals.swapaxes(0, 1):
             self._so_far = record(np, self._totals, self._so_far, signals)
+        self._so_far.steps[self._waiting] -= policy.repeat  # a replay must see no transition there
         reported = self._signals[~np.isnan(self._signals[..., 0])]  # each step has a reward
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(reported))
         self._highest = np.fmax(self._highest, np.fmax.reduce(reported))

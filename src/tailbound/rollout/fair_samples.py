@@ -17,6 +17,7 @@ from tailbound.envs.host.vec_env import VecEnv
 from tailbound.envs.info import EnvInfo
 from tailbound.risk.order import differ, shows_order
 from tailbound.rollout.actor import ROWS
+from tailbound.rollout.batch_samples import episodes_to_play
 from tailbound.rollout.recorder import kept_at_random
 from tailbound.rollout.segment import Episodes, Samples
 from tailbound.text import Say
@@ -78,8 +79,10 @@ def _two_ways(
 
 def most_plays(env_info: EnvInfo, episodes: int, compared: bool) -> int:
     """How many episodes `fair_samples` plays or replays, going by the comparison of copies."""
-    if env_info.pure or env_info.factory.slots or not env_info.host_config.limited:
+    if env_info.pure or not env_info.host_config.limited:
         return episodes
+    if env_info.factory.slots:
+        return episodes_to_play(episodes, env_info.factory.slots)
     once = episodes + min(kept_at_random(episodes) + 2 * len(env_info.totals), episodes)
     return once if not compared or env_info.copies.kind.follows_seeds else 2 * once
 

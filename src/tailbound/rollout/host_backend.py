@@ -13,7 +13,7 @@ from tailbound.envs.host.vec_env import SyncVecEnv, VecEnv
 from tailbound.envs.info import EnvInfo
 from tailbound.hardware.program import Program
 from tailbound.policy.policy import Policy
-from tailbound.rollout.batch_samples import flaw_of
+from tailbound.rollout.batch_samples import batch_sample, episodes_to_play
 from tailbound.rollout.collector import Collector
 from tailbound.rollout.fair_samples import fair_samples, most_instances
 from tailbound.rollout.players import Player, play_policy
@@ -80,8 +80,9 @@ class HostBackend:
         if self.env_info.pure or not self.env_info.host_config.limited:
             return Samples(self.play(agent, episodes, seeds))
         if self.env_info.factory.slots:
-            played = self.play(agent, episodes, seeds)
-            return Samples(played, flaw=flaw_of(played, self._vec_env.size))
+            slots = self._vec_env.size
+            played = self.play(agent, episodes_to_play(episodes, slots), seeds)
+            return batch_sample(played, episodes, slots)
         play = partial(self._play, agent, episodes, seeds)
         return fair_samples(self.env_info, self._vec_env, play, episodes, self._say)
 

@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tailbound.envs.factory import EnvFactory, factory_for
+from tailbound.envs.factory import EnvFactory
 from tailbound.envs.foreign.interpreter import located
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.info import EnvInfo, inspect_env
+from tailbound.envs.naming import factory_for
 from tailbound.envs.observations import require_usable
 from tailbound.errors import InputError
 from tailbound.judge.tasks import inspect_like

@@ -28,6 +28,8 @@ class Elsewhere(NamedTuple):
 
     name: str
     python: str
+    running: "Interpreter | None" = None
+    """One that has started already, to make it again with other arguments."""
 
 
 def located(env: Any, python: Any) -> Any:
@@ -68,6 +70,12 @@ class ForeignWorker(Worker):
         said = "".join(self._lines).rstrip()
         return f"{self.python} {when} ({how})." + f" It last said:\n{said}" * bool(said)
 
+    def end(self) -> None:
+        """A thread may be waiting for an answer, and holds that pipe until the process has gone."""
+        Child.stop(self)
+        self.end_within(1 if isinstance(sys.exception(), KeyboardInterrupt) else SECONDS_TO_CLOSE)
+        self.wait()
+
     def _pass_on(self, output: IO[bytes]) -> None:
         with output:
             for line in output:
@@ -90,7 +98,7 @@ class Interpreter:
 
     def __init__(self, python: str) -> None:
         self.python, self._worker, self._numbers = python, ForeignWorker(python), count()
-        self.close = weakref.finalize(self, _end, self._worker)
+        self.close = weakref.finalize(self, self._worker.end)
         self._waiting = False
 
     def ask(self, method: str, *arguments: Any) -> Any:
@@ -114,11 +122,6 @@ class Interpreter:
             self.close()
         elif self.close.alive:
             self.ask("close", number)
-
-
-def _end(worker: Child) -> None:
-    worker.stop()
-    worker.wait(1 if isinstance(sys.exception(), KeyboardInterrupt) else SECONDS_TO_CLOSE)
 
 
 class StandIn:
