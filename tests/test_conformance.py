@@ -16,10 +16,10 @@ from toys import Ledge, job_of, same_arrays
 
 import tailbound as tb
 from tailbound import algos
-from tailbound.deploy.exported import Exported
 from tailbound.envs import tasks
 from tailbound.runs import files, loop
 from tailbound.runs.config import flattened
+from tailbound.runs.exported import Exported
 from tailbound.runs.job import resolve
 
 EXAMPLE = f"{Path(__file__).parents[1] / 'examples' / 'overspend.py'}:Overspend"

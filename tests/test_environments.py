@@ -13,9 +13,9 @@ from gymnasium import spaces
 from toys import QUICK, Endless, Scripted, random_policy
 
 import tailbound as tb
-from tailbound.deploy.exported import Exported
 from tailbound.envs.observations import Observations
 from tailbound.policy.memories import Nothing
+from tailbound.runs.exported import Exported
 
 
 def always(action):

@@ -13,9 +13,9 @@ from toys import Dice, Ledge, job_of, same_arrays
 import tailbound as tb
 from tailbound.cli.main import run as command
 from tailbound.cli.parsing import parse
-from tailbound.deploy.exported import Exported
 from tailbound.envs.observations import Observations
 from tailbound.runs import files
+from tailbound.runs.exported import Exported
 from tailbound.runs.inheritance import bequeathed
 
 REAL_DEFAULT = True

@@ -9,8 +9,8 @@ from scipy.signal import lfilter
 from toys import Dice, Ledge, job_of, stop_after
 
 import tailbound as tb
-from tailbound.deploy.exported import Exported
 from tailbound.policy.fading import Fading
+from tailbound.runs.exported import Exported
 
 
 class Cue(gym.Env):

@@ -8,9 +8,9 @@ from gymnasium import spaces
 from toys import Scripted, job_of
 
 import tailbound as tb
-from tailbound.deploy.exported import Exported
 from tailbound.envs.images import Image, images_in
 from tailbound.policy.encoder import Encoder
+from tailbound.runs.exported import Exported
 
 
 class Dot(gym.Env):

@@ -14,10 +14,10 @@ from scipy import special, stats
 from toys import job_of, random_policy
 
 import tailbound as tb
-from tailbound.deploy.exported import Exported
 from tailbound.envs.actions import Actions
 from tailbound.policy.distributions import distribution_for
 from tailbound.policy.memories import Nothing
+from tailbound.runs.exported import Exported
 
 NESTED = spaces.Dict(
     gear=spaces.Discrete(3, start=-1),

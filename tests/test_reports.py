@@ -25,6 +25,7 @@ from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse
 from tailbound.rollout.backend import open_backend
 from tailbound.rollout.seeds import Purpose, Seeds
+from tailbound.runs import replaying
 from tailbound.runs.saved import load_metrics, save_run
 from tailbound.sweeps.results import Result, save_manifest
 
@@ -259,9 +260,9 @@ def test_a_compiled_state_is_replayed_for_drawing_even_if_it_holds_a_key():
 
 def test_the_typical_episode_is_central_and_the_worst_is_at_the_bad_end():
     found = {"return": np.array([9.0, 5, 1, 5, 4]), "cost": np.array([0.0, 3, 2, 7, 7])}
-    assert episodes.choose(found, [parse("mean(cost) <= 1")]) == (1, 4)
+    assert replaying.choose(found, [parse("mean(cost) <= 1")]) == (1, 4)
     assert (
-        episodes.choose(found, [])[1] == episodes.choose(found, [parse("min(return) >= 1")])[1] == 2
+        replaying.choose(found, [])[1] == replaying.choose(found, [parse("min(return) >= 1")])[1] == 2
     )
 
 

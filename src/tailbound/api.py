@@ -24,10 +24,10 @@ from tailbound.algos import (
     TailPPO,
     TailSAC,
 )
-from tailbound.deploy.exported import Exported, write_onnx
+from tailbound.deploy.writing import write_onnx
 from tailbound.envs.compiled import CompiledEnv, Step
 from tailbound.envs.foreign.interpreter import located
-from tailbound.envs.info import EnvInfo, inspect_env
+from tailbound.envs.info import inspect_env
 from tailbound.envs.matrices import tabular
 from tailbound.envs.naming import factory_for
 from tailbound.envs.observations import require_usable
@@ -40,18 +40,15 @@ from tailbound.exact.solution import Solution
 from tailbound.exact.tables import require_tables
 from tailbound.hardware.lanes import ask_for_lanes
 from tailbound.hardware.precision import single_precision
-from tailbound.judge import tasks
-from tailbound.judge.evaluate import open_judge, verdict_on
-from tailbound.judge.verdict import Verdict
-from tailbound.learn import defaults
+from tailbound.judge.verdict import Comparison, Verdict
 from tailbound.learn.constraints.shortfall import Adaptation
 from tailbound.learn.rac.cost_critics import Critics
 from tailbound.learn.settings import Learning
 from tailbound.policy.policy import Policy
 from tailbound.reports import report as reporting
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import Constraint, totals_of
-from tailbound.risk.grammar import parse_all, parse_saved
+from tailbound.risk.constraint import totals_of
+from tailbound.risk.objective import Estimate
 from tailbound.robustness import disturbances
 from tailbound.robustness import stress as stressing
 from tailbound.robustness.stress import Stress
@@ -60,18 +57,20 @@ from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.envs import inspect_envs, read_task
 from tailbound.runs.history import found_history
 from tailbound.runs.job import resolve
-from tailbound.runs.progress import announce, in_words
+from tailbound.runs.progress import announce
+from tailbound.runs.replaying import Replay, replayed
 from tailbound.runs.retargeting import retargeted
 from tailbound.runs.saved import Run, load_run, our_policy
 from tailbound.runs.spec import Callback, Constraints, RunSpec
 from tailbound.runs.training import train_job
+from tailbound.runs.trials import trial_for
 from tailbound.sizes import RUNS, require_sizes
 from tailbound.sweeps import sweep as sweeping
 from tailbound.sweeps.study import read as read_study
 from tailbound.sweeps.sweep import Sweep
-from tailbound.text import Say
 
 AnyPath = str | PathLike[str]
+Ranges = Mapping[str, tuple[float, float]]
 
 
 @single_precision()
@@ -79,6 +78,9 @@ def train(
     env: Any,
     constraint: Constraints = None,
     *,
+    objective: str | None = None,
+    randomise: Ranges | None = None,
+    baseline: Any = None,
     algo: str | Method | None = None,
     steps: int | None = None,
     total_steps: int | None = None,
@@ -89,7 +91,7 @@ def train(
     env_python: AnyPath | None = None,
     eval_env: Any = None,
     eval_env_kwargs: Mapping[str, Any] | None = None,
-    init: Policy | Run | AnyPath | None = None,
+    init: Any = None,
     horizon: int | None = None,
     num_envs: int | None = None,
     workers: int | None = None,
@@ -102,14 +104,21 @@ def train(
     callback: Callback | None = None,
     tensorboard: bool = False,
     quiet: bool = False,
+    randomize: Ranges | None = None,
 ) -> Run:
-    """Train for the highest mean return under `constraint`, and judge the policy that results.
+    """Train for the best `objective` under `constraint`, and judge the policy that results.
 
     Args:
         env: A built-in task, a Gymnasium id, `module:EnvId`, `path/to/file.py:name`, a class or
             factory, an environment object, a vector environment, or a compiled environment.
         constraint: Such as `"cvar(cost, 0.9) <= 25"`, a list of them, or `"none"`. By default a
             built-in task's own, and otherwise none.
+        objective: Such as `"maximise cvar(return, 0.95)"` or `"minimise prob(crashed)"`. By
+            default a built-in task's own, and otherwise `"maximise mean(return)"`.
+        randomise: Such as `{"mass": (0.5, 1.5)}`: disturbances of `stress` whose level each
+            episode draws anew, in the verdict too. `randomize` is the same.
+        baseline: The controller in service, as `evaluate` takes a policy. It is judged on the
+            verdict's seeds, and compared.
         algo: A method's name, or its settings, such as `tb.PPOLag(multiplier="pid")`; or your own,
             as `path/to/file.py:Name` or an object. By default tail-sac where steps are few, and
             tail-ppo where they are cheap and many.
@@ -124,7 +133,8 @@ def train(
         env_python: Run the environment in this other Python, which looks up its name.
         eval_env: Reach the verdict here, as on held-out data. Nothing else plays on it.
         eval_env_kwargs: Arguments of its constructor. Given alone, they go to `env` again.
-        init: A run, its folder (finished or not) or its policy, to start from.
+        init: A run, its folder (finished or not) or its policy, to start from. Any other
+            controller, as for `baseline`, is first imitated.
         horizon: End every episode after this many steps.
         num_envs: Environments stepped side by side: the slots of a vector env.
         workers: Processes that step a Gymnasium environment, this one included. By default as
@@ -141,6 +151,7 @@ def train(
         quiet: Print no progress.
     """
     arguments = dict(locals())
+    arguments["randomise"] = _either(randomise, arguments.pop("randomize"))
     ask_for_lanes()
     spec = RunSpec(**arguments)
     return train_job(resolve(spec, inspect_envs(spec)))
@@ -152,6 +163,7 @@ def retarget(
     constraint: str | Sequence[str],
     *,
     env: Any = None,
+    baseline: Any = None,
     out: AnyPath | None = None,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -173,9 +185,7 @@ def retarget(
         env_kwargs: They replace the run's one by one. Other arguments are as in `train`.
     """
     arguments = dict(locals())
-    if not isinstance(given := arguments.pop("run"), Run | str | PathLike):
-        raise InputError(f"Only a run can be retargeted, not {given!r}. Give one, or its folder.")
-    return retargeted(given if isinstance(given, Run) else load(given), RunSpec(**arguments))
+    return retargeted(_run(arguments.pop("run"), "retargeted"), RunSpec(**arguments))
 
 
 @single_precision()
@@ -246,6 +256,9 @@ def evaluate(
     env: Any = None,
     constraint: Constraints = None,
     *,
+    objective: str | None = None,
+    randomise: Ranges | None = None,
+    baseline: Any = None,
     episodes: int | None = None,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -253,14 +266,19 @@ def evaluate(
     horizon: int | None = None,
     workers: int | None = None,
     quiet: bool = False,
+    randomize: Ranges | None = None,
 ) -> Verdict:
     """Judge a policy on episodes that no run has trained on or been judged on.
 
     Args:
         policy: A policy, a run or its folder, an exported file, a function from an observation
-            to an action, or any object whose `episode(seed)` has `act(obs, info, reward)`.
+            to an action, any object whose `episode(seed)` has `act(obs, info, reward)`, a model
+            with the `predict` of Stable-Baselines3, or `path/to/file.py:name` for one of those.
         env: As in `train`. By default the one it was trained on, unless that was your own.
         constraint: By default those it was trained under, or else a built-in task's own.
+        objective: Likewise.
+        randomise: By default the ranges of training, on the same environment. `{}` is none.
+        baseline: Another policy, to judge on the same seeds and compare.
         episodes: By default as many as `train` would judge, or fewer if the policy is not ours.
         seed: Another seed gives other episodes.
         env_kwargs: They replace those of training one by one, on the same environment.
@@ -271,12 +289,9 @@ def evaluate(
     """
     require_sizes(seed, workers=workers)
     say, seeds = partial(announce, quiet=quiet), Seeds(int(seed), Purpose.EVALUATION)
-    agent, env_info, constraints, episodes = _trial(
-        policy, located(env, env_python), env_kwargs, constraint, horizon, episodes, say
-    )
-    say(f"judging on {episodes:,} fresh episodes")
-    with open_judge(env_info, episodes, workers, say, isinstance(agent, Policy)) as backend:
-        return verdict_on(backend, agent, tasks.origin_of(agent), constraints, episodes, seeds)
+    where = located(env, env_python), env_kwargs, horizon, _either(randomise, randomize)
+    trial = trial_for(policy, *where, constraint, objective, episodes, say)
+    return trial.verdict(baseline, seeds, workers, say)
 
 
 @single_precision()
@@ -312,8 +327,9 @@ def stress(
     require("discount", discount, 0, 0.99999)
     levels, seeds = disturbances.checked(levels), Seeds(int(seed), Purpose.EVALUATION)
     say = partial(announce, quiet=quiet)
-    agent, env_info, constraints, episodes = _trial(
-        policy, located(env, env_python), env_kwargs, constraint, horizon, episodes, say
+    where = located(env, env_python), env_kwargs, horizon, None
+    agent, env_info, constraints, episodes = trial_for(
+        policy, *where, constraint, None, episodes, say, fixed=str(perturb)
     )
     cases = disturbances.cases(agent, env_info, str(perturb), levels)
     say(f"judging on {episodes:,} episodes at each level")
@@ -331,30 +347,23 @@ def stress(
     return result
 
 
-def _trial(
-    policy: Any,
-    env: Any,
-    env_kwargs: Mapping[str, Any] | None,
-    constraint: Constraints,
-    horizon: int | None,
-    episodes: int | None,
-    say: Say,
-) -> tuple[Any, EnvInfo, tuple[Constraint, ...], int]:
-    """What is left out is taken from the policy's training."""
-    require_sizes(horizon=horizon, episodes=episodes)
-    written = None if constraint is None else parse_all(constraint)
-    agent = _agent(policy)
-    origin = tasks.origin_of(agent)
-    task = tasks.task_named(origin, env)
-    factory = tasks.factory_like(task, env, env_kwargs)
-    if written is None:
-        usual = factory.preset.constraint
-        written = parse_saved(origin.constraints) if task.env else parse_all(usual)
-    env_info = tasks.env_info_for(agent, task, factory, written, horizon)
-    say(in_words(tasks.task_in_words(env_info, task), written))
-    steps = env_info.preset.steps or defaults.steps(env_info)
-    steps = steps if isinstance(agent, Policy) else defaults.STEPS_ONE_AT_A_TIME
-    return agent, env_info, written, int(episodes or defaults.episodes(env_info, written, steps))
+@single_precision()
+def replay(
+    run: Run | AnyPath,
+    episode: str | int = "worst",
+    *,
+    env: Any = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    env_python: AnyPath | None = None,
+) -> Replay:
+    """Play an episode of a run's verdict again, and give it step by step, as columns by name.
+
+    Args:
+        run: A finished run, or its folder.
+        episode: "worst", "typical", or its row in `episodes.csv`, from 0.
+        env: As in `evaluate`, and so are `env_kwargs` and `env_python`.
+    """
+    return replayed(_run(run, "replayed"), episode, located(env, env_python), env_kwargs)
 
 
 @single_precision()
@@ -362,6 +371,7 @@ def solve(
     env: Any,
     constraint: Constraints = None,
     *,
+    objective: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     env_python: AnyPath | None = None,
     horizon: int | None = None,
@@ -372,12 +382,13 @@ def solve(
         env: A tabular built-in task, `tb.tabular(...)`, or one of Gymnasium's toy-text
             environments, named in any of the ways that `train` takes.
         constraint: As in `train`, but not `wang` or `cpw`.
+        objective: Likewise. Among the policies that tie, it finds the highest mean return.
         env_kwargs: Arguments of the environment's constructor.
         env_python: As in `train`.
         horizon: End every episode after this many steps.
     """
     require_sizes(horizon=horizon)
-    factory, constraints = read_task(located(env, env_python), env_kwargs, constraint)
+    factory, constraints = read_task(located(env, env_python), env_kwargs, constraint, objective)
     require_linear(constraints)
     require_tables(factory)
     limited = [constraint.total for constraint in constraints]
@@ -395,7 +406,7 @@ def export(policy: Policy | Run | AnyPath, out: AnyPath) -> Path:
 
 @single_precision()
 def report(
-    runs: Run | Sweep | AnyPath | Sequence[Run | Sweep | AnyPath],
+    runs: Any,
     out: AnyPath = "report.html",
     *,
     figures: AnyPath | None = None,
@@ -404,11 +415,14 @@ def report(
     env: Any = None,
     env_kwargs: Mapping[str, Any] | None = None,
     env_python: AnyPath | None = None,
+    baseline: Any = None,
+    constraint: Constraints = None,
 ) -> Path:
     """Write one self-contained HTML page: on a run, or comparing many.
 
     Args:
-        runs: A run, a sweep, the folder of either, or a list of those.
+        runs: A run, a sweep, the folder of either, or a list of those. Any other policy that
+            `evaluate` takes is judged now: alone, or as the baseline of one run or policy.
         out: The page. An earlier report there is replaced, and any other file is refused.
         figures: Also save each figure in this folder.
         format: The format of those figures: "png" or "pdf".
@@ -416,27 +430,25 @@ def report(
         env: Where to replay a single run's episodes. By default its own, unless that was yours.
         env_kwargs: As in `evaluate`. With `render_mode="rgb_array"`, episodes show as frames.
         env_python: As in `evaluate`.
+        baseline: Judge this on a single run's seeds, and compare.
+        constraint: As in `evaluate`, for a policy that is no run.
     """
     targets = reporting.Targets(Path(out), _path(figures), format, _path(tensorboard))
-    reporting.write(runs, targets, located(env, env_python), env_kwargs)
+    reporting.write(runs, targets, located(env, env_python), env_kwargs, constraint, baseline)
     return targets.page
+
+
+def _run(given: Any, done: str) -> Run:
+    if not isinstance(given, Run | str | PathLike):
+        raise InputError(f"Only a run can be {done}, not {given!r}. Give one, or its folder.")
+    return given if isinstance(given, Run) else load(given)
 
 
 def _path(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _agent(policy: Any) -> Any:
-    if isinstance(policy, str | PathLike):
-        path = Path(policy)
-        if path.suffix == ".onnx" and not path.is_file():
-            raise InputError(f"There is no file {path}. Make one with `tailbound export`.")
-        if path.suffix == ".onnx":
-            return Exported(path)
-    if isinstance(policy, str | PathLike | Run):
-        return our_policy(policy, "be judged")
-    if not (callable(policy) or hasattr(policy, "episode")):
-        raise InputError(
-            f"{policy!r} is not a policy. Give a run, or a function of the observation."
-        )
-    return policy
+def _either(randomise: Ranges | None, randomize: Ranges | None) -> Ranges | None:
+    if randomise is not None and randomize is not None:
+        raise InputError("randomise and randomize are one argument. Give it once.")
+    return randomize if randomise is None else randomise

@@ -34,6 +34,8 @@ class Method(ABC):
     """Whether `update` reads `aims`. If not, they are neither tightened nor logged."""
     remembers: ClassVar[bool] = False
     """Whether it learns from inputs that hold a `history`: see `Problem.sensed`."""
+    takes_objectives: ClassVar[bool] = False
+    """Whether it can train for another objective than the mean return: see `Problem`."""
     code_digest: ClassVar[str | None]
     """The digest of a user's source files, where those are known. A built-in method has none."""
 

@@ -51,14 +51,14 @@ class OnPolicy(Method):
         progress: Array,
         key: PRNGKeyArray,
     ) -> tuple[OnPolicyState, Metrics]:
-        rule, before, after = self.constraint_rule(problem), segment.before.totals, segment.after
+        rule = self.constraint_rule(problem)
         observed = rule.observe(state.rule, segment, aims, progress)
-        costs = rule.costs(observed, before[:-1], after, segment.whole, progress)
+        costs = rule.costs_in(observed, segment, progress)
         learner, estimates = actor_critic.estimate(
             rule.problem, self.learning, state.learner, segment, costs, rule.undiscounted
         )
-        multipliers, pace = rule.multipliers(observed), rule.pace(observed, after)
-        advantage = actor_critic.lagrangian(estimates, multipliers)
+        multipliers, pace = rule.multipliers(observed), rule.pace(observed, segment.after)
+        advantage = actor_critic.lagrangian(estimates, multipliers, not problem.has_objective)
         batch = Batch(
             problem,
             self.learning,

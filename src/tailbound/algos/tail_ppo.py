@@ -24,6 +24,7 @@ class TailPPO(OnPolicy):
     summary: ClassVar[str] = "the default for many cheap steps: knows what it has spent"
     two_lanes: ClassVar[bool] = True
     remembers: ClassVar[bool] = True
+    takes_objectives: ClassVar[bool] = True
 
     floor: float | None = None
     """The final weight of the plain cost beside ψ. By default it grows with the horizon. A total

@@ -6,15 +6,16 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method
 from tailbound.errors import require
 from tailbound.learn import defaults
 from tailbound.learn.actor_critic import new_policy
+from tailbound.learn.constraints.objective import softness
 from tailbound.learn.constraints.rule import multiplier_metrics
 from tailbound.learn.optimiser import Metrics, Optimiser
+from tailbound.learn.priced.charges import is_soft
 from tailbound.learn.priced.critic import BINS, Critic
 from tailbound.learn.priced.learner import CRITIC_STEPS, PricedLearner, PricedSac
 from tailbound.learn.priced.relabel import Relabeller
@@ -40,6 +41,8 @@ class TailSacState(NamedTuple):
     replay: Replay
     scales: Scales
     gauges: list[Gauge]
+    teacher: Policy | None = None
+    """The likeness of the controller that it started from, if any."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class TailSAC(Method):
     learns_while_collecting: ClassVar[bool] = True
     follows_aims: ClassVar[bool] = False
     remembers: ClassVar[bool] = True
+    takes_objectives: ClassVar[bool] = True
 
     updates: int | None = None
     """The critic's gradient steps in all."""
@@ -107,6 +111,7 @@ class TailSAC(Method):
             Replay.init(problem, given(self.capacity)),
             Scales.init(problem),
             [Gauge.init(problem) for _ in problem.constraints],
+            policy if problem.taught else None,
         )
 
     def update(
@@ -121,13 +126,21 @@ class TailSAC(Method):
         """It steers for the limits themselves and not for `aims`: validation sets the margin."""
         discount = given(self.discount)
         state = _observed(problem, state, segment, discount, progress)
-        policy, _, replay, scales, gauges = state
+        policy, _, replay, scales, gauges, teacher = state
         spreads = jnp.array([gauge.window.losses.std() for gauge in gauges])
         whole_units = jnp.array([gauge.whole_units for gauge in gauges], bool)
         settings = discount, given(self.floor), given(self.lookahead)
-        relabeller = Relabeller(problem, policy, scales, spreads, whole_units, *settings)
+        soft = any(map(is_soft, problem.constraints))
+        width = softness(gauges[-1].window.losses, progress) if soft else None
+        relabeller = Relabeller(
+            problem, policy, scales, spreads, whole_units, *settings, teacher, width
+        )
         optimiser = Optimiser(given(self.weight_decay), muon_steps=3)
-        sac = PricedSac(_critic(policy), optimiser, self.learning_rate * (1 - progress), progress)
+        rate, seen = (
+            self.learning_rate * (1 - progress),
+            jnp.minimum(replay.written * problem.slots, given(self.capacity)),
+        )
+        sac = PricedSac(_critic(policy), optimiser, rate, progress, seen)
 
         def step(index: Array, carry: tuple[PricedLearner, Metrics]) -> Any:
             keys = jax.random.split(jax.random.fold_in(key, index))
@@ -157,6 +170,8 @@ def _first_memory(problem: Problem) -> Priced:
     log_prices = (
         priced(parent).dial.log_prices if parent and alike else memory.dial.log_prices + FIRST
     )
+    if problem.has_objective:  # it is the unit of every price
+        log_prices = jnp.asarray(log_prices).at[-1].set(0)
     return memory.at(memory.dial._replace(log_prices=log_prices))
 
 
@@ -176,13 +191,11 @@ def _observed(
     memory = replace(memory, dial=dial, spans=spans, grains=grains)
     normaliser = _normaliser(state.policy, segment, progress)
     policy = replace(state.policy, memory=memory, normaliser=normaliser)
-    return TailSacState(policy, state.learner, state.replay.extended(segment), scales, gauges)
+    replay = state.replay.extended(segment)
+    return state._replace(policy=policy, replay=replay, scales=scales, gauges=gauges)
 
 
 def _normaliser(policy: Policy, segment: Segment, progress: Array) -> Normaliser:
     """It follows the observations, and passes on what the memory recalls as it is."""
     moved = policy.normaliser.updated(segment.inputs, FORGETTING * progress * (1 - progress))
-    observed = np.arange(len(moved.mean)) < len(moved.mean) - policy.memory.size
-    return replace(
-        moved, mean=moved.mean * observed, deviation=jnp.where(observed, moved.deviation, 1)
-    )
+    return moved.passing(policy.memory.size)

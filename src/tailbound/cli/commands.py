@@ -14,14 +14,16 @@ from tailbound import algos, api
 from tailbound.cli.flags import (
     Bounds,
     Constraints,
+    Controller,
     Count,
     Env,
     Json,
-    Levels,
     Python,
+    Ranges,
+    Text,
     bounds,
     json_object,
-    numbers,
+    ranges,
 )
 from tailbound.cli.outcome import STATUSES, Outcome
 from tailbound.envs import tasks
@@ -37,6 +39,12 @@ class TrainCommand:
     """A built-in task, a Gymnasium id, module:EnvId, or path/to/file.py:name."""
     constraint: Constraints = ()
     """Such as "cvar(cost, 0.9) <= 25", or "none". By default a built-in task's own."""
+    objective: Text = None
+    """Such as "maximise cvar(return, 0.95)". By default the task's own, or the mean return."""
+    randomise: Ranges = ()
+    """Draw this disturbance of `stress` anew for each episode, as in mass=0.5:1.5."""
+    baseline: Controller = None
+    """Judge this on the same seeds, and compare: a run, an .onnx file, or file.py:name."""
     algo: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
     """One from `tailbound list`, or path/to/file.py:Name. Add --help after it for its settings.
     By default tail-sac where steps are few, and tail-ppo where they are cheap and many."""
@@ -58,8 +66,8 @@ class TrainCommand:
     """Reach the verdict here, as on held-out data."""
     eval_env_kwargs: Json = None
     """Arguments of its constructor. Given alone, they go to ENV again."""
-    init: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
-    """Start from this run's policy."""
+    init: Controller = None
+    """Start from this run's policy, or by imitating an .onnx file or file.py:name."""
     horizon: Count = None
     """End every episode after this many steps."""
     num_envs: Count = None
@@ -93,10 +101,11 @@ class TrainCommand:
             "algo": getattr(self, "settings", None),
             "out": self.out or _new_folder(self.env),
             "action_bounds": bounds(self.action_bounds),
+            "randomise": ranges(self.randomise),
             "callback": function_named(self.callback),
         }
         given: dict[str, Any] = {name: getattr(self, name) for name in KINDS} | parsed
-        for name in (name for name, kind in KINDS.items() if kind is dict):
+        for name in (name for name, kind in KINDS.items() if kind is dict and name not in parsed):
             given[name] = json_object(given[name], f"--{name.replace('_', '-')}")
         return _outcome_of(api.train(**given))
 
@@ -111,6 +120,8 @@ class RetargetCommand:
     """One for each of the run's, with another limit or tail level."""
     env: Annotated[str | None, tyro.conf.arg(metavar="ENV")] = None
     """By default the run's, unless that was your own: then name it again."""
+    baseline: Controller = None
+    """Judge this on the same seeds, and compare: a run, an .onnx file, or file.py:name."""
     out: Path | None = None
     """The new run's folder. By default a new one under runs/."""
     seed: int = 0
@@ -135,7 +146,7 @@ class RetargetCommand:
     """Print the verdict as one JSON object."""
 
     def run(self) -> Outcome:
-        names = ("env", "seed", "eval_env", "episodes", "workers", "resume", "quiet")
+        names = ("env", "baseline", "seed", "eval_env", "episodes", "workers", "resume", "quiet")
         run = api.retarget(
             self.folder,
             self.constraint,
@@ -183,68 +194,6 @@ class CheckCommand:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateCommand:
-    """Judge a policy on episodes that no run has trained on or been judged on."""
-
-    policy: Annotated[Positional[Path], tyro.conf.arg(metavar="RUN")]
-    """A run's folder, or an exported .onnx file."""
-    env: str | None = None
-    """By default the run's, unless that was your own: then name it again."""
-    constraint: Constraints = ()
-    """By default the run's."""
-    episodes: Count = None
-    """Episodes to play."""
-    seed: int = 0
-    """Another seed gives other episodes."""
-    env_kwargs: Json = None
-    """They replace the run's one by one."""
-    env_python: Python = None
-    """Run the environment in this other Python, which looks up its name."""
-    horizon: Count = None
-    """End every episode after this many steps."""
-    workers: Count = None
-    """Processes that step a Gymnasium environment. The number never changes the result."""
-    quiet: bool = False
-    """Print no progress."""
-    json: bool = False
-    """Print the verdict as one JSON object."""
-
-    def run(self) -> Outcome:
-        verdict = api.evaluate(self.policy, **self.arguments())
-        return Outcome(str(verdict), verdict.to_json(), STATUSES[verdict.status])
-
-    def arguments(self) -> dict[str, Any]:
-        names = ("env", "env_python", "episodes", "seed", "horizon", "workers", "quiet")
-        read = {"constraint": self.constraint or None, "env_kwargs": json_object(self.env_kwargs)}
-        return {name: getattr(self, name) for name in names} | read
-
-
-@dataclass(frozen=True, kw_only=True)
-class StressCommand(EvaluateCommand):
-    """Judge a policy at each level of a disturbance. The exit status is that of the worst level."""
-
-    perturb: Annotated[str, tyro.conf.arg(metavar="KIND")]
-    """mass, noise, attack, attack-l2, or a numeric argument of the environment's constructor."""
-    levels: Levels = ()
-    """Factors on the mass, sizes in the observation's units, or values of the argument."""
-    discount: float = 0.99
-    """The γ of the value function whose range is reported."""
-    no_save: bool = False
-    """Do not keep the result in the run's folder, where a report finds it."""
-
-    def run(self) -> Outcome:
-        stress = api.stress(
-            self.policy,
-            self.perturb,
-            numbers(self.levels),
-            discount=self.discount,
-            save=not self.no_save,
-            **self.arguments(),
-        )
-        return Outcome(str(stress), stress.to_json(), STATUSES[stress.status])
-
-
-@dataclass(frozen=True, kw_only=True)
 class SolveCommand:
     """Find the exact optimum of a tabular task, or the least risk if the limit is impossible."""
 
@@ -252,6 +201,8 @@ class SolveCommand:
     """A tabular built-in task, a Gymnasium toy-text id, or path/to/file.py:name."""
     constraint: Constraints = ()
     """By default a built-in task's own."""
+    objective: Text = None
+    """Such as "minimise cvar(cost, 0.9)". By default the mean return."""
     env_kwargs: Json = None
     """Arguments of the environment's constructor."""
     env_python: Python = None
@@ -265,6 +216,7 @@ class SolveCommand:
         solution = api.solve(
             self.env,
             self.constraint or None,
+            objective=self.objective,
             env_kwargs=json_object(self.env_kwargs),
             env_python=self.env_python,
             horizon=self.horizon,
@@ -298,7 +250,7 @@ class ListCommand:
     def run(self) -> Outcome:
         loaded = {name: tasks.load(name) for name in tasks.NAMES}
         data = {
-            "tasks": {name: f"{task.summary}; {task.constraint}" for name, task in loaded.items()},
+            "tasks": {name: f"{task.summary}; {_goal_of(task)}" for name, task in loaded.items()},
             "methods": {name: method.summary for name, method in algos.METHODS.items()},
         }
         sections = (
@@ -306,6 +258,10 @@ class ListCommand:
             for title, rows in data.items()
         )
         return Outcome("\n\n".join(sections), data)
+
+
+def _goal_of(task: tasks.Task) -> str:
+    return task.objective if task.constraint == "none" else task.constraint
 
 
 def _outcome_of(run: api.Run) -> Outcome:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import tyro
 
+from tailbound.envs.worlds import canonical
 from tailbound.errors import InputError
 
 
@@ -30,6 +31,12 @@ Constraints = Annotated[tyro.conf.UseAppendAction[tuple[str, ...]], tyro.conf.ar
 Env = Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="ENV")]
 Json = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
 Python = Annotated[str | None, tyro.conf.arg(metavar="PYTHON")]
+Text = Annotated[str | None, tyro.conf.arg(metavar="TEXT")]
+Controller = Annotated[str | None, tyro.conf.arg(metavar="POLICY")]
+Ranges = Annotated[
+    tyro.conf.UseAppendAction[tuple[str, ...]],
+    tyro.conf.arg(metavar="NAME=LOW:HIGH", aliases=["--randomize"]),
+]
 Levels = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]")]
 Bounds = Annotated[tuple[str, str] | None, tyro.conf.arg(metavar="LOW HIGH")]
 
@@ -67,3 +74,22 @@ def bounds(texts: tuple[str, str] | None) -> tuple[Any, Any] | None:
         raise InputError(
             f"--action-bounds takes two numbers, or lists as in 0 '[40, 20]', not {texts}."
         ) from None
+
+
+def ranges(words: tuple[str, ...]) -> dict[str, Any] | None:
+    """From words such as `mass=0.5:1.5`, or `none`."""
+    found = {}
+    for word in (word for word in words if word.strip().lower() != "none"):
+        name, _, ends = word.replace("−", "-").partition("=")
+        try:
+            low, high = re.split(r":|\.\.", ends)
+            pair = [int(x) if re.fullmatch(r"\s*[-+]?\d+\s*", x) else float(x) for x in (low, high)]
+        except ValueError:
+            raise InputError(
+                f"--randomise takes NAME=LOW:HIGH with decimal points, as in mass=0.5:1.5, not "
+                f"{word!r}. Give the flag once for each name."
+            ) from None
+        if canonical(name) in found:
+            raise InputError(f"--randomise has two ranges of {name}. Keep one.")
+        found[canonical(name)] = pair
+    return found if words else None

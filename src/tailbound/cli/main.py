@@ -21,6 +21,7 @@ COMMANDS = {
     "check": "show what we see in an environment",
     "evaluate": "judge a run or an exported file on fresh episodes",
     "stress": "judge a run under disturbed physics or observations",
+    "replay": "show an episode of a run's verdict, step by step",
     "solve": "find the exact optimum of a tabular task",
     "export": "write a run's policy as an ONNX file",
     "sweep": "train many runs from one file, here or on a cluster",

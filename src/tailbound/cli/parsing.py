@@ -10,13 +10,13 @@ from typing import Any
 import tyro
 
 from tailbound.algos import TailPPO, TailSAC, flat_settings
-from tailbound.cli import commands, studies
+from tailbound.cli import commands, judging, studies
 from tailbound.cli.commands import TrainCommand
 from tailbound.runs.spec import method_for
 
 
 def parse(name: str, arguments: Sequence[str]) -> Any:
-    flags: Any = (vars(commands) | vars(studies))[f"{name.title()}Command"]
+    flags: Any = (vars(commands) | vars(judging) | vars(studies))[f"{name.title()}Command"]
     flags = _with_settings(arguments) if flags is TrainCommand else flags
     options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     return tyro.cli(flags, prog=f"tailbound {name}", args=arguments, config=options)

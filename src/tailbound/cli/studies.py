@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from tyro.conf import Positional, arg
 
 from tailbound import api
-from tailbound.cli.flags import Count, Json, Python, json_object
+from tailbound.cli.flags import Constraints, Controller, Count, Json, Python, json_object
 from tailbound.cli.outcome import Outcome
 
 
@@ -64,7 +64,7 @@ class ReportCommand:
     """Write one self-contained HTML page on a run, on several, or on a sweep."""
 
     runs: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")]
-    """Folders of runs or of sweeps."""
+    """Folders of runs or of sweeps; or a policy to judge now, as an .onnx file or file.py:name."""
     out: Path = Path("report.html")
     """The page to write."""
     figures: Annotated[Path | None, arg(metavar="DIR")] = None
@@ -79,6 +79,10 @@ class ReportCommand:
     """Beside the run's. With {"render_mode": "rgb_array"}, episodes are shown as frames."""
     env_python: Python = None
     """Run the environment in this other Python, which looks up its name."""
+    baseline: Controller = None
+    """Judge this on a single run's seeds, and compare."""
+    constraint: Constraints = ()
+    """For a policy that is no run."""
     json: bool = False
     """Print the page's path as one JSON object."""
 
@@ -92,5 +96,7 @@ class ReportCommand:
             env=self.env,
             env_kwargs=json_object(self.env_kwargs),
             env_python=self.env_python,
+            baseline=self.baseline,
+            constraint=self.constraint or None,
         )
         return Outcome(f"wrote {path}", {"out": str(path)})

@@ -156,6 +156,13 @@ class Actions:
         """The inverse of `shaped`, for one action."""
         return np.concatenate([np.ravel(reduce(getitem, p.path, action)) for p in self.parts])
 
+    def as_sample(self, action: Any) -> NDArray:
+        """As a policy draws it: continuous entries within [−1, 1], and then each other one-hot."""
+        flat, spans = self.flat(action) - self.low, np.subtract(self.high, self.low)
+        places = (2 * flat + self.whole) / np.maximum(spans + self.whole, 1e-30) - 1
+        hot = np.arange(max(self.counts, default=0)) == flat[self.unordered, None]
+        return np.concatenate([places[~self.unordered].clip(-1, 1), hot.ravel()])
+
     def nested(self, flat: Any, cast: Callable[[Any, str], Any]) -> Any:
         """One flat action in the space's own structure, with `cast(array, dtype)` of each part."""
         leaves = (cast(flat[part.entries].reshape(part.shape), part.dtype) for part in self.parts)

@@ -22,6 +22,7 @@ BRAX_HORIZON = 1000
 
 
 def adapted(env: Any) -> CompiledEnv | None:
+    first: Any
     first, *params = env if type(env) is tuple and len(env) == 2 else [env]
     if hasattr(first, "default_params"):
         return Gymnax(first, params[0] if params else first.default_params)

@@ -13,6 +13,7 @@ from tailbound.envs import tasks
 from tailbound.envs.compiled import CompiledEnv
 from tailbound.envs.host.dialects import Borrowed
 from tailbound.envs.host.env import HostConfig
+from tailbound.envs.host.ranges import Range
 from tailbound.envs.host.simulator import Recipe, Simulator
 from tailbound.envs.host.vec_env import VecEnv
 
@@ -58,12 +59,20 @@ class EnvFactory:
     """The other Python that runs it, if any."""
     open: Callable[[Recipe], Any] = Simulator
     mass: float = 1.0
-    """These two are as in `HostConfig`."""
+    ranges: tuple[Range, ...] = ()
+    """These three are as in `HostConfig`."""
+
+    @property
+    def randomise(self) -> dict[str, list[float]]:
+        return {name: [low, high] for name, low, high, _ in self.ranges}
 
     @property
     def host_config(self) -> HostConfig:
         """This is enough for an instance that is only looked at."""
-        return HostConfig(self.make, folder=self.folder, mass=self.mass, open=self.open)
+        config = HostConfig(self.make, folder=self.folder, mass=self.mass, open=self.open)
+        return (
+            config if self.compiled else config._replace(ranges=self.ranges)
+        )  # that draws its own
 
     @property
     def registered_arguments(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from tailbound.envs.naming import factory_for
 from tailbound.envs.observations import Observations
 from tailbound.envs.tabular import Tabular
 from tailbound.envs.tasks import Preset
+from tailbound.envs.worlds import randomised
 from tailbound.errors import InputError, explained
 from tailbound.risk.totals import Total, signals_of
 from tailbound.sizes import LARGEST
@@ -152,7 +153,8 @@ def _after_a_look(env: HostEnv, config: HostConfig, actions: Actions, maskable: 
 
 def _as_compiled(info: EnvInfo, compiled: CompiledEnv) -> EnvInfo:
     if (factory := info.factory).own:
-        twin: Any = factory_for(factory.given, factory.arguments).compiled
+        again = factory_for(factory.given, factory.arguments)
+        twin: Any = randomised(again, factory.randomise).compiled
         require_pure(compiled, twin, info.actions)
     # A table's own picture is of its totals, which a report draws better.
     draw = None if isinstance(compiled, Tabular) else getattr(compiled, "draw", None)

@@ -209,11 +209,20 @@ def _as_batched(name: str, env: Any, ours: bool, folder: str | None) -> EnvFacto
 
 
 def _as_compiled(name: str, env: Any) -> EnvFactory | None:
-    env = env if hasattr(env, "observe") or is_a(env, "Env") else adapted(env)
-    if isinstance(env, CompiledEnv) and not isinstance(env, gymnasium.Env):
-        core, env = _core_name(env), as_precise_as_asked(env)
-        return EnvFactory(name, partial(AsGymnasium, env), env, env.horizon, core=core)
-    return None
+    if not (compiled := compiled_form(env)):
+        return None
+    core = _core_name(_adapted(env))
+    return EnvFactory(name, partial(AsGymnasium, compiled), compiled, compiled.horizon, core=core)
+
+
+def compiled_form(env: Any) -> CompiledEnv | None:
+    env = _adapted(env)
+    is_compiled = isinstance(env, CompiledEnv) and not isinstance(env, gymnasium.Env)
+    return as_precise_as_asked(env) if is_compiled else None
+
+
+def _adapted(env: Any) -> Any:
+    return env if hasattr(env, "observe") or is_a(env, "Env") else adapted(env)
 
 
 def _from_object(name: str, env: Any) -> EnvFactory:

@@ -1,28 +1,25 @@
 """Playing random actions, to see what an environment reports."""
 
 import math
-import re
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from tailbound.envs.entries import entries_of
 from tailbound.envs.host.copies import Kind
-from tailbound.envs.host.dialects import MASK
 from tailbound.envs.host.env import HostEnv, HostStep
 from tailbound.envs.host.trial import trace, trial_steps
 from tailbound.envs.images import images_in
 from tailbound.envs.info import EnvInfo
 from tailbound.envs.survey import Signal, Survey
-from tailbound.risk.grammar import SIGNAL
 from tailbound.risk.totals import LEVELS, SUMMED_UNASKED, Total, total_of
 
 EPISODES, SECONDS = 100, 10
-MOST_ENTRIES, MOST_SIGNALS = 8, 200
+MOST_SIGNALS = 200
 KINDS = ("sum", *LEVELS)
 RESETS_BETWEEN_REPLAYS, SECONDS_TO_REPLAY = 30, 2
 
@@ -91,7 +88,7 @@ def _episode(steps: Iterator[HostStep]) -> EpisodeSummary:
     values, unusable, length = defaultdict[str, list[float]](list), dict[str, str](), 0
     for step in steps:
         length += 1
-        for name, value in [("return", step.signals[0]), *_entries(step.info)]:
+        for name, value in [("return", step.signals[0]), *entries_of(step.info)]:
             if isinstance(value, str):
                 unusable[name] = value
             else:
@@ -100,29 +97,6 @@ def _episode(steps: Iterator[HostStep]) -> EpisodeSummary:
             break
     signals = {n: [len(v), *(total_of(Total(n, k), v) for k in KINDS)] for n, v in values.items()}
     return EpisodeSummary(length, signals, unusable)
-
-
-def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float | str]]:
-    """Each signal's name, with its value or else the reason that it has none."""
-    for key, value in info.items():
-        name = f"{prefix}{key}"
-        if isinstance(value, Mapping):
-            yield from _entries(value, f"{name}.")
-        elif value is None or name == MASK:
-            continue
-        elif name == "return":
-            yield "info['return']", "in a constraint that name is the reward's; rename this key"
-        elif not re.fullmatch(SIGNAL, name):
-            yield name, "a constraint cannot spell this key; use letters, digits and _"
-        elif isinstance(value, list | tuple | deque) or np.ndim(value):
-            entries = enumerate(islice(value, MOST_ENTRIES))
-            yield from _entries({f"[{i}]": x for i, x in entries if np.isscalar(x)}, name)
-        elif np.asarray(value).dtype.kind not in "biuf":
-            yield name, "not a number"
-        elif np.ma.is_masked(value):
-            yield name, "masked at some steps"
-        else:
-            yield name, float(value) if math.isfinite(value) else "NaN or infinite at some steps"
 
 
 def _summary(name: str, played: list[EpisodeSummary]) -> Signal:

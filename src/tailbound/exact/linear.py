@@ -17,7 +17,7 @@ import numpy as np
 from tailbound.errors import InputError
 from tailbound.exact.graph import Graph
 from tailbound.exact.programme import TOLERANCE, Rows
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import Constraint, Objective
 from tailbound.risk.measures import (
     BestCVaR,
     Cpw,
@@ -89,6 +89,8 @@ class Linear:
             risk = losses[np.argmax(above <= constraint.allowed + 10 * TOLERANCE)]
             return float(constraint.sign * risk) + 0.0
         risk = float(rank_weights(constraint.distortion, chances) @ constraint.scores(losses))
+        if isinstance(constraint, Objective):
+            return constraint.as_shown(risk)
         return risk if constraint.counts_episodes else constraint.sign * risk + 0.0
 
 

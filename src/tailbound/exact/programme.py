@@ -50,8 +50,11 @@ class Programme:
         nothing = np.zeros(len(self.graph.endings), bool)
         return -scale * self._generate(None, rows / scale, nothing)[0]
 
-    def best(self, rows: Rows, to_beat: float = -np.inf) -> Mixture | None:
-        """The highest mean return within the rows, unless there is none above `to_beat`."""
+    def best(self, rows: Rows, to_beat: float = -np.inf, gain: Any = None) -> Mixture | None:
+        """The highest gain @ summary within the rows, unless there is none above `to_beat`.
+
+        By default that is the mean return.
+        """
         sums, endings = np.hsplit(rows, [self.graph.signals])
         never = ~sums.any(axis=1) & (endings >= 0).all(axis=1)
         forbidden, rows = endings[never].sum(axis=0) > 0, rows[~never]
@@ -60,9 +63,10 @@ class Programme:
         if slack < -TOLERANCE:
             return None
         rows[:, self.graph.signals :] += min(slack, 0)  # as the chances of the endings sum to 1
-        scale = np.abs(self.graph.gains[..., 0]).max() or 1.0
-        objective = np.eye(1, rows.shape[1])[0] / scale
-        value, mixture = self._generate(objective, rows, forbidden, to_beat / scale)
+        gain = np.eye(1, rows.shape[1])[0] if gain is None else gain
+        by_step, at_the_end = np.split(gain, [self.graph.signals])
+        scale = np.abs(np.append(self.graph.gains @ by_step, at_the_end)).max() or 1.0
+        value, mixture = self._generate(gain / scale, rows, forbidden, to_beat / scale)
         return mixture if value > to_beat / scale else None
 
     def choices(self, column: Column) -> Choices:

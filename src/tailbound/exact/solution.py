@@ -1,10 +1,12 @@
 """What the solver found."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from tailbound.exact.policy import TablePolicy
-from tailbound.risk.grammar import parse
+from tailbound.risk.constraint import MEAN_RETURN
+from tailbound.risk.grammar import parse, parse_objective
+from tailbound.risk.objective import Estimate
 from tailbound.text import figure, number
 
 
@@ -23,19 +25,26 @@ class Solution:
     """The policy's risk under each constraint."""
     least_risks: dict[str, float]
     """If impossible: the best that any policy can do on each constraint, taken alone."""
+    objective: Estimate | None = None
+    """It is exact, so its interval has no width."""
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "policy"}
+        plain = {name: value for name, value in vars(self).items() if name != "policy"}
+        return plain | {"objective": self.objective and asdict(self.objective)}
 
     def __str__(self) -> str:
         best = "" if self.mean_return is None else figure(self.mean_return, digits=6)
+        claim, rest = "the highest mean return is", []
+        if self.objective and (goal := parse_objective(self.objective.objective)) != MEAN_RETURN:
+            claim = f"the {'lowest' if goal.is_ceiling else 'highest'} {goal.quantity} is"
+            best, rest = figure(self.objective.estimate, digits=6), [f"the mean return is {best}"]
         if self.status == "optimal":
-            lines = [f"OPTIMAL  the highest mean return is {best}", *_stated(self.risks, "is")]
+            lines = [f"OPTIMAL  {claim} {best}", *_stated(self.risks, "is"), *rest]
         else:
             lines = ["IMPOSSIBLE  no policy keeps every limit"]
             lines += _stated(self.least_risks, "is at best")
             conflict = "even at those values, the constraints cannot be kept together"
-            lines.append(f"the highest mean return is then {best}" if best else conflict)
+            lines.append(f"{claim} then {best}" if best else conflict)
         return "\n     ".join(lines)
 
 

@@ -14,13 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from tailbound.judge.choose import Choice
-from tailbound.learn.priced.charges import lightness, share_over
+from tailbound.learn.priced.charges import free_budget, lightness, share_over
 from tailbound.learn.priced.relabel import BAND
 from tailbound.learn.priced.steering import DEAREST
 from tailbound.policy.policy import Policy, priced
-from tailbound.policy.priced import Dial, has_budget
+from tailbound.policy.priced import Dial, has_budget, is_free
 from tailbound.risk.check import means_never
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import Constraint, Objective, limits_of, objective_of
 from tailbound.risk.forecast import forecast
 from tailbound.risk.history import History
 from tailbound.risk.measures import Floats
@@ -77,7 +77,7 @@ class Calibration:
     def choose(
         self, policy: Policy, start: Dial, play: Callable[[Policy, int], Episodes], count: int
     ) -> Choice:
-        """The best return that should pass the verdict, or else the lowest risk.
+        """The best objective that should pass the verdict, or else the lowest risk.
 
         `play(policy, index)` gives the episodes of one of `count` rounds.
         """
@@ -85,7 +85,9 @@ class Calibration:
         trained = np.asarray(memory.dial.log_prices)
         cheapest, dearest = trained - BAND, np.minimum(trained + BAND, DEAREST)
         # A limit that was out of reach while exploring may be within reach of the greedy policy.
-        most = [math.inf if c.counts_episodes else c.threshold for c in self.constraints]
+        most = [
+            math.inf if c.counts_episodes or is_free(c) else c.threshold for c in self.constraints
+        ]
         dial = start._replace(budgets=np.minimum(start.budgets, most))
         gains, signs = np.ones(len(trained)), np.zeros(len(trained))
         for index in range(count):
@@ -103,13 +105,18 @@ class Calibration:
             moves = np.minimum(gains / 2, 1) * (wanted - dial.budgets)
             dial = Dial(log_prices, dial.budgets + moves)
         best = max(reversed(rounds), key=lambda own: self._rank(own, self._pool(own, rounds)))
-        within = all(c.risk(self._column(c, best.played)) <= c.allowed for c in self.constraints)
-        return Choice(best.policy, best.played, self._histories(best.played, rounds), within)
+        limits = limits_of(self.constraints)
+        within = all(c.risk(self._column(c, best.played)) <= c.allowed for c in limits)
+        number = next(number for number, each in enumerate(rounds, 1) if each is best)
+        return Choice(
+            best.policy, best.played, self._histories(best.played, rounds), within, number
+        )
 
     def _rank(self, own: Attempt, pool: Pool) -> tuple[bool, float]:
         outlooks = self._outlooks(own, pool)
         if all(outlook.passes for outlook in outlooks):
-            return True, float(pool.played.totals[:, 0].mean())
+            objective = objective_of(self.constraints)
+            return True, objective.merit(self._column(objective, pool.played))
         return False, -max(outlook.excess for outlook in outlooks)
 
     def _pool(self, own: Attempt, rounds: Sequence[Attempt]) -> Pool:
@@ -169,6 +176,8 @@ def _outlook(
     spread: float,
     safer: float,
 ) -> Outlook:
+    if isinstance(c, Objective):
+        return Outlook(0.0, True, -math.inf)
     risk, upper, noise, passing = forecast(c, pool, history, episodes)
     if c.counts_episodes and c.allowed:  # a sample with no breach does not show that there is none
         noise = Z * math.sqrt(max(risk, 1 / len(pool)) / episodes)
@@ -201,6 +210,8 @@ def _wanted_budget(
 ) -> float:
     """Slack raises it. An excess takes it under the value at risk, as a policy that
     stops at its budget will follow. If no price helps, the value at risk gives the least risk."""
+    if is_free(c):
+        return float(free_budget(c, np.asarray(losses, np.float32), 1.0))
     if c.counts_episodes or not has_budget(c):
         return budget
     at_risk = float(np.quantile(losses, 1 - share_over(c)))

@@ -11,7 +11,7 @@ from tailbound.judge.sampling import fair_verdict
 from tailbound.judge.tasks import may_be, surely_is
 from tailbound.judge.verdict import Verdict, judge
 from tailbound.policy.origin import Origin
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import Constraint, limits_of
 from tailbound.rollout.backend import Backend, open_backend
 from tailbound.rollout.seeds import Seeds
 from tailbound.text import Say
@@ -23,7 +23,7 @@ def verdict_on(
     backend: Backend,
     agent: Any,
     origin: Origin,
-    constraints: Sequence[Constraint],
+    goals: Sequence[Constraint],
     episodes: int,
     seeds: Seeds,
     disturbed: bool = False,
@@ -31,12 +31,12 @@ def verdict_on(
     # The history is used on any environment: on another, it only makes the bound more cautious.
     env_info, known = backend.env_info, dict(origin.histories)
     histories = {total: known[total.name] for total in env_info.totals if total.name in known}
-    test = partial(judge, constraints, env_info.totals, histories=histories, seed=seeds.seed)
+    test = partial(judge, goals, env_info.totals, histories=histories, seed=seeds.seed)
     verdict, _ = fair_verdict(env_info, backend.sample(agent, episodes, seeds), test)
     for task in (origin.task, origin.held_out):
         if task and task.record and may_be(task, env_info):
             same = surely_is(task, env_info) and not disturbed
-            verdict = with_record(verdict, constraints, task.record, same)
+            verdict = with_record(verdict, limits_of(goals), task.record, same)
     return verdict
 
 

@@ -17,6 +17,13 @@ def fair_verdict(
     env_info: EnvInfo, samples: Samples, judge: Callable[[Episodes], Verdict]
 ) -> tuple[Verdict, list[Episodes]]:
     """The verdict, and all that was played for it."""
+    verdict, played = _of_samples(env_info, samples, judge)
+    return replace(verdict, randomise=env_info.factory.randomise), played
+
+
+def _of_samples(
+    env_info: EnvInfo, samples: Samples, judge: Callable[[Episodes], Verdict]
+) -> tuple[Verdict, list[Episodes]]:
     if samples.on_new is None:
         verdict = judge(samples.played)
         flaw = samples.flaw and f"{samples.flaw}. {FIX}"

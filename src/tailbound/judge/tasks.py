@@ -8,8 +8,10 @@ from typing import Any
 
 from tailbound.envs.factory import NOT_SAVED, EnvFactory, as_saved
 from tailbound.envs.host.env import HostEnv
+from tailbound.envs.host.ranges import ARGUMENT
 from tailbound.envs.info import EnvInfo, inspect_env
 from tailbound.envs.naming import factory_for, is_object, name_of
+from tailbound.envs.worlds import as_ranges, canonical, randomised
 from tailbound.errors import InputError
 from tailbound.policy.episode import Interface
 from tailbound.policy.origin import Origin, PlayedTask
@@ -35,8 +37,25 @@ def task_named(origin: Origin, env: Any) -> PlayedTask:
     )
 
 
-def factory_like(task: PlayedTask, env: Any, kwargs: Mapping[str, Any] | None) -> EnvFactory:
-    """The environment named, or else the task's. If it is the task's, so are its arguments."""
+def factory_like(
+    task: PlayedTask,
+    env: Any,
+    kwargs: Mapping[str, Any] | None,
+    randomise: Mapping[str, Any] | None = None,
+    fixed: str = "",
+) -> EnvFactory:
+    """The environment named, or else the task's. If it is the task's, so are its arguments and
+    its ranges, but for an argument that is given, and the disturbance that is to be `fixed`."""
+    factory = _with_arguments(task, env, kwargs)
+    if randomise is None:
+        ranges = json.loads(task.randomise) if _is_of(task, factory) else {}
+        given = {canonical(ARGUMENT + name) for name in kwargs or {}}
+        randomise = {name: ends for name, ends in ranges.items() if name not in given}
+    ranges = as_ranges(randomise)
+    return randomised(factory, {name: ranges[name] for name in ranges if name != canonical(fixed)})
+
+
+def _with_arguments(task: PlayedTask, env: Any, kwargs: Mapping[str, Any] | None) -> EnvFactory:
     if env is None:
         # A name from a file is trusted only if using it imports nothing that the file chose.
         if task.own_env or ":" in task.env or not task.env:
@@ -83,10 +102,15 @@ def env_info_for(
     constraints: Sequence[Constraint],
     horizon: int | None,
 ) -> EnvInfo:
+    return inspect_for(agent, factory, constraints, horizon or _horizon_for(task, factory))
+
+
+def inspect_for(
+    agent: Any, factory: EnvFactory, constraints: Sequence[Constraint], horizon: int | None
+) -> EnvInfo:
     interface, limited = getattr(agent, "interface", None), [c.total for c in constraints]
     followed = agent.memory.totals if isinstance(agent, Policy) else ()
     totals = tuple(dict.fromkeys([*totals_of(constraints), *followed]))
-    horizon = horizon or _horizon_for(task, factory)
     # The agent may earn a reading in every episode, though the trial's random actions do not.
     tried = [total for total in limited if not total.needs_a_reading]
     if isinstance(interface, Interface):
@@ -141,6 +165,7 @@ def may_be(task: PlayedTask, env_info: EnvInfo) -> bool:
     )
     # An object or a lambda does not show its arguments, so they may be the task's.
     alike = all(then.get(name, value) == value for name, value in now.items())
+    alike &= json.loads(task.randomise) == factory.randomise
     return _is_of(task, factory) and alike and (cut is None or cut >= (task.horizon or cut))
 
 
@@ -155,6 +180,7 @@ def task_in_words(env_info: EnvInfo, task: PlayedTask | None = None) -> str:
     """What is played, and what of the run's task is not."""
     factory, given = env_info.factory, json.loads(task.env_kwargs) if task else {}
     parts = [f"{name}={value!r}" for name, value in factory.kwargs.items()]
+    parts += [f"{name} from {low:g} to {high:g}" for name, (low, high) in factory.randomise.items()]
     parts += [f"horizon {env_info.horizon:,}"] * env_info.truncates
     if dropped := [f"{k}={v!r}" for k, v in given.items() if k not in factory.kwargs]:
         parts.append(f"not given the run's {', '.join(dropped)}")

@@ -69,8 +69,9 @@ class Batch(NamedTuple):
 
     @property
     def of_costs(self) -> Float[Array, "steps slots"]:
-        """The part of `standardised` that is not the reward's."""
-        part = self.advantage - self.estimates.advantages[..., 0]
+        """The part of `standardised` that is not the objective's."""
+        each = self.estimates.advantages
+        part = self.advantage - (-each[..., -1] if self.problem.has_objective else each[..., 0])
         return (part - part.mean()) / (self.advantage.std() + 1e-8)
 
     @property
@@ -140,9 +141,11 @@ def estimate(
     return learner, Estimates(features, advantages, advantages + values[:-1])
 
 
-def lagrangian(estimates: Estimates, multipliers: list[Array]) -> Float[Array, "steps slots"]:
-    """A_reward − Σ λ·A_cost."""
-    return estimates.advantages @ jnp.array([1.0, *(-value for value in multipliers)])
+def lagrangian(
+    estimates: Estimates, multipliers: list[Array], rewarded: bool = True
+) -> Float[Array, "steps slots"]:
+    """A_reward − Σ λ·A_cost. It is not `rewarded` where one of the costs is the objective."""
+    return estimates.advantages @ jnp.array([float(rewarded), *(-value for value in multipliers)])
 
 
 def value_loss(critic: Network, features: Array, targets: Array) -> Array:

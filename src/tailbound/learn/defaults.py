@@ -76,8 +76,11 @@ def settings(problem: Problem, preset: Mapping[str, Any]) -> dict[str, Any]:
     usual = preset.get("floor", 0.5 * length)
     values["floors"] = [0.05 * length if is_hard(c) else usual for c in problem.constraints]
     values["floor"] = None if has_hard_limit(problem.constraints) else preset.get("floor")
-    if problem.parent:
+    if problem.taught:
+        values["first_noise"] = values["last_noise"]  # wide noise would undo what it was taught
+    if problem.parent or problem.taught:
         values["warm_up"] = 0.0  # with no penalty, a trained policy would lose its caution
+    if problem.parent:
         values["width"] = next(iter(problem.parent.network.widths), values["width"])
     return values
 
@@ -126,8 +129,14 @@ def history(env_info: EnvInfo, repeat: int) -> int:
     return min(max(env_info.horizon // 8, 9 * repeat), 81 * repeat, env_info.horizon)
 
 
+def lessons(env_info: EnvInfo, steps: int | None) -> int:
+    """The steps in which a controller is imitated. A few dozen episodes show most of a rule."""
+    wanted = min(max(30 * env_info.horizon, 10_000), 40_000)
+    return min(wanted, steps // 20) if steps else wanted
+
+
 def tail_sac(problem: Problem) -> dict[str, Any]:
-    short, inputs = problem.bounded and problem.decisions <= 100, problem.observations.readings
+    short, inputs = problem.is_short, problem.observations.readings
     simple = inputs <= 12
     sees_the_end = short or (simple and problem.bounded and not problem.ends_early)
     parent, inherited = (problem.parent.network.widths, 10**6) if problem.parent else ([], 0)

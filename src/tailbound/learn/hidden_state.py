@@ -27,7 +27,7 @@ def past_helps(steps: Sequence[TrialStep], actions: Actions, mask: int, reach: i
     """Whether it explains much of some change; or its actions alone some, as after a delay."""
     size = len(steps[0].before) - mask
     before = np.array([step.before[:size] for step in steps], float)
-    taken = np.array([_as_sample(actions, step.action) for step in steps])
+    taken = np.array([actions.as_sample(step.action) for step in steps])
     ended = np.array([step.outcome.ended for step in steps])
     clock, past = _past(Fading(reach, size, taken.shape[1]), before, taken, ended)
     now, targets = _standard(np.c_[before, taken, clock]), _targets(steps, before)
@@ -48,13 +48,6 @@ def _targets(steps: Sequence[TrialStep], before: Floats) -> Floats:
     after = np.array([step.after[: before.shape[1]] for step in steps], float)
     changes = np.where((after - before).std(0) < after.std(0), after - before, after)
     return _standard(np.c_[changes, np.nan_to_num([step.outcome.signals for step in steps])])
-
-
-def _as_sample(actions: Actions, action: object) -> Floats:
-    """Each entry within [−1, 1], or one-hot if it is discrete."""
-    flat, spans = actions.flat(action) - actions.low, np.subtract(actions.high, actions.low)
-    hot = [np.arange(n) == x for n, x in zip(actions.counts, flat[actions.unordered], strict=True)]
-    return np.concatenate([(2 * flat / np.maximum(spans, 1e-30) - 1)[~actions.unordered], *hot])
 
 
 def _past(fading: Fading, before: Floats, taken: Floats, ended: Floats) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from tailbound.envs.observations import Observations
 from tailbound.policy.fading import Fading
 from tailbound.policy.policy import Policy
 from tailbound.policy.senses import Senses
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import MEAN_RETURN, Constraint, objective_of
 from tailbound.risk.totals import Total
 
 TIGHTEN_FROM = 0.5
@@ -26,7 +26,8 @@ class Problem:
     totals: tuple[Total, ...]
     """The columns of a segment's totals."""
     constraints: tuple[Constraint, ...]
-    """The constraints that the method said it would train for."""
+    """The constraints that the method said it would train for. If it `takes_objectives`, the last
+    may be an `Objective`."""
     horizon: int
     bounded: bool
     """False where episodes may come to last far longer than `horizon`."""
@@ -44,13 +45,25 @@ class Problem:
     senses: Senses = Senses()
     ends_early: bool = False
     """Whether a trial episode ended before its time limit."""
+    taught: bool = False
+    """Whether training starts from the likeness of a user's controller."""
     resolved: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """What a setting is unless it was given, from `defaults.settings`. The run saves these."""
+
+    @property
+    def has_objective(self) -> bool:
+        """Whether the last of `constraints` takes the place of the reward."""
+        return objective_of(self.constraints) != MEAN_RETURN
 
     @property
     def decisions(self) -> float:
         """The horizon, in decisions."""
         return self.horizon / self.repeat
+
+    @property
+    def is_short(self) -> bool:
+        """Whether any critic can see to the end of an episode, with no discount."""
+        return self.bounded and self.decisions <= 100
 
     @property
     def fading(self) -> Fading:

@@ -16,7 +16,7 @@ from tailbound.policy.origin import Histories, Origin, PlayedTask
 from tailbound.policy.policy import Policy
 from tailbound.policy.priced import Priced
 from tailbound.policy.senses import Senses
-from tailbound.risk.grammar import parse
+from tailbound.risk.grammar import parse, parse_goal
 from tailbound.risk.history import History
 
 
@@ -90,11 +90,11 @@ def _build_memory(description: list[Any], pair_size: int) -> Memory:
         case ["nothing"]:
             return Nothing()
         case ["budget", constraints, horizon]:
-            return Budget(tuple(map(parse, constraints)), horizon)
+            return Budget(tuple(map(parse_goal, constraints)), horizon)
         case ["head-start", constraints, horizon]:
             return HeadStart(tuple(map(parse, constraints)), horizon, jnp.zeros(len(constraints)))
         case ["priced", constraints, horizon]:
-            return Priced.init(tuple(map(parse, constraints)), horizon)
+            return Priced.init(tuple(map(parse_goal, constraints)), horizon)
         case ["quantile-level", constraint, name, hidden]:
             critic = CLASSES[name].init(pair_size, hidden, jax.random.key(0))
             return QuantileLevel(parse(constraint), critic, jnp.ones(()))

@@ -81,7 +81,7 @@ class Squashed:
 
     def draw(self, outputs: Array, noise: Outputs) -> tuple[Outputs, Array]:
         """A sample at temperature 1, and its log density."""
-        mean, log_deviation = self._parts(outputs)
+        mean, log_deviation = self.parts(outputs)
         free = mean + jnp.exp(log_deviation) * noise
         log_slope = 2 * (math.log(2) - free - jax.nn.softplus(-2 * free))  # of tanh, stably
         logs = noise**2 / 2 + log_deviation + math.log(math.tau) / 2 + log_slope
@@ -91,13 +91,13 @@ class Squashed:
         return Gaussian(self.actions).action(sample)
 
     def log_probability(self, outputs: Array, sample: Outputs, temperature: Array) -> Array:
-        mean, log_deviation = self._parts(outputs)
+        mean, log_deviation = self.parts(outputs)
         inside = jnp.clip(sample, -1 + 1e-6, 1 - 1e-6)
         deviation = temperature * jnp.exp(log_deviation)
         free = Gaussian(self.actions).log_probability(mean, jnp.arctanh(inside), deviation)
         return free - jnp.sum(jnp.log1p(-(inside**2)), axis=-1)
 
-    def _parts(self, outputs: Array) -> tuple[Outputs, Outputs]:
+    def parts(self, outputs: Array) -> tuple[Outputs, Outputs]:
         """The log deviation lies softly within (−6, 1), and starts near 0."""
         return outputs[..., : self.size], 7 * jax.nn.sigmoid(outputs[..., self.size :] + 1.5) - 6
 

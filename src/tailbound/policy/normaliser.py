@@ -51,6 +51,12 @@ class Normaliser(eqx.Module):
         pooled = (1 - share) * (self.deviation**2 + share * shift**2) + share * variance
         return Normaliser(self.count + added, origin + share * shift, jnp.sqrt(pooled), self.kept)
 
+    def passing(self, last: int) -> "Normaliser":
+        """With the `last` few inputs only clipped, as they are of about unit size already."""
+        moved = np.arange(len(self.mean)) < len(self.mean) - last
+        deviation = jnp.where(moved, self.deviation, 1)
+        return Normaliser(self.count, self.mean * moved, deviation, self.kept)
+
     def towards(self, other: "Normaliser", share: Array | float) -> "Normaliser":
         """That share of the way. The whole way gives `other` exactly."""
         mean = other.mean + (1 - share) * (self.mean - other.mean)

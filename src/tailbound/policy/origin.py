@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tailbound.envs.factory import as_saved
 from tailbound.envs.info import EnvInfo
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import MEAN_RETURN, Constraint, limits_of, objective_of
 from tailbound.risk.history import History
 
 Histories = tuple[tuple[str, History], ...]
@@ -29,15 +29,16 @@ class PlayedTask:
     """See `EnvFactory.core`."""
     record: Histories = ()
     """What this very policy's episodes there came to."""
+    randomise: str = "{}"
+    """JSON."""
 
     @classmethod
     def of(cls, env_info: EnvInfo, record: Histories = ()) -> "PlayedTask":
         factory = env_info.factory
         kwargs = json.dumps(as_saved(dict(factory.arguments)))
         horizon = env_info.horizon if env_info.truncates else None
-        return cls(
-            factory.name, kwargs, factory.own, horizon, factory.horizon, factory.core, record
-        )
+        known = factory.name, kwargs, factory.own, horizon, factory.horizon, factory.core
+        return cls(*known, record, json.dumps(factory.randomise))
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ class Origin:
     """Later verdicts use these, which hold also what the policies before it can tell of it."""
     scrambled_seeds: bool = True
     """False if its verdict's episodes had `Seeds.numbers` for their seeds."""
+    objective: str = str(MEAN_RETURN)
 
     @classmethod
-    def of(cls, env_info: EnvInfo, constraints: Sequence[Constraint]) -> "Origin":
-        return cls(PlayedTask.of(env_info), constraints=tuple(map(str, constraints)))
+    def of(cls, env_info: EnvInfo, goals: Sequence[Constraint]) -> "Origin":
+        limits, objective = tuple(map(str, limits_of(goals))), str(objective_of(goals))
+        return cls(PlayedTask.of(env_info), constraints=limits, objective=objective)

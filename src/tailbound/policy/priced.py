@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import Mean
+from tailbound.risk.constraint import Constraint, Objective
+from tailbound.risk.measures import Chance, Mean
 from tailbound.risk.totals import LEVELS, RunningTotals, Total
 
 ROUNDING = 1e-4
@@ -101,6 +101,11 @@ def covered(limit: float, cover: Sequence[float] | None) -> tuple[float, float]:
 def has_budget(constraint: Constraint) -> bool:
     """Under a mean, or for a flag, the price says it all."""
     return not isinstance(constraint.measure, Mean) and constraint.total.kind != "any"
+
+
+def is_free(goal: Constraint) -> bool:
+    """Whether its budget is tied to no limit or threshold, and is to be set for the least risk."""
+    return isinstance(goal, Objective) and has_budget(goal) and not isinstance(goal.measure, Chance)
 
 
 def inputs_for(constraint: Constraint) -> int:

@@ -43,7 +43,7 @@ def returns(rows: Sequence[Row]) -> Chart:
 def risks(rows: Sequence[Row], index: int) -> Chart:
     constraint = rows[0].measured[index]
     axes, handles = _seeds(rows, constraint.quantity, lambda row: row.risks(index))
-    if rows[0].constraints:
+    if index < len(rows[0].constraints):
         handles.append(mark_limit(axes, constraint.limit, vertical=True))
     add_legend(axes, handles)
     safer = "left" if constraint.is_ceiling else "right"

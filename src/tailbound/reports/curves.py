@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from tailbound.reports.look import BLUE, FAINT, SERIES, add_legend, mark_limit, over_steps
 from tailbound.reports.page import Chart
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import MEAN_RETURN, Constraint, Objective
 
 Metrics = Sequence[Mapping[str, float]]
 
@@ -15,12 +15,17 @@ MOST_POINTS = 400
 EXPLORING = "Training episodes include exploration, so they differ from the verdict's."
 
 
-def of_run(metrics: Metrics, constraints: Sequence[Constraint]) -> list[Chart]:
+def of_run(
+    metrics: Metrics, constraints: Sequence[Constraint], objective: Objective = MEAN_RETURN
+) -> list[Chart]:
     if not metrics:
         return []
     axes = over_steps("mean return")
     _plot(axes, [metrics], "return", BLUE)
     charts = [Chart("Return", EXPLORING, axes.figure)]
+    if objective != MEAN_RETURN:
+        _plot(axes := over_steps(objective.quantity), [metrics], objective.quantity, BLUE)
+        charts.insert(0, Chart(f"Objective: {objective.quantity}", EXPLORING, axes.figure))
     for constraint in constraints:
         axes, aim = over_steps(constraint.quantity), f"aim of {constraint}"
         handles = [_plot(axes, [metrics], constraint.quantity, BLUE, "risk")]
@@ -37,7 +42,7 @@ def of_run(metrics: Metrics, constraints: Sequence[Constraint]) -> list[Chart]:
         _plot(axes, [metrics], name, FAINT)
         axes.set_ylim(bottom=0)
         caption = (
-            f"The weight of {name.removeprefix('multiplier of ')} against the reward. It rises "
+            f"The weight of {name.removeprefix('multiplier of ')} against the objective. It rises "
             "while the limit is broken, and falls while there is slack."
         )
         charts.append(Chart("Multiplier", caption, axes.figure))

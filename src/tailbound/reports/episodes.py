@@ -9,19 +9,17 @@ from matplotlib.ticker import MaxNLocator
 
 from tailbound.envs.info import EnvInfo
 from tailbound.judge.evaluate import open_judge
-from tailbound.judge.tasks import env_info_for, factory_like, task_in_words
+from tailbound.judge.tasks import task_in_words
 from tailbound.policy.priced import Priced, covered
-from tailbound.reports import frontier
+from tailbound.reports import frontier, steps
 from tailbound.reports.look import BLUE, RED, mark_limit, new_figure, short
 from tailbound.reports.page import Chart
 from tailbound.risk.constraint import Constraint
 from tailbound.risk.grammar import parse_saved
 from tailbound.rollout.actor import ROWS
-from tailbound.rollout.backend import open_backend
-from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.rollout.trajectory import Trajectory
+from tailbound.runs.replaying import index_of, judged_task, table_of, trajectories
 from tailbound.runs.saved import Run
-from tailbound.text import figure
 
 REPLAYS, COMPILED_STEPS, HOST_STEPS = 48, 200_000, 2_000
 """These limit the further episodes, which show the situations that the policy meets."""
@@ -37,48 +35,28 @@ class Replayed(NamedTuple):
 
 
 def replayed(run: Run, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replayed:
-    constraints, totals = parse_saved(run.config["constraints"]), run.verdict.totals
-    task = run.policy.origin.held_out or run.policy.origin.task
-    factory = factory_like(task, env, env_kwargs)
-    env_info = env_info_for(run.policy, task, factory, constraints, None)
-    unmet = {check.constraint for check in run.verdict.checks if check.status != "met"}
-    typical, worst = choose(totals, sorted(constraints, key=lambda c: str(c) not in unmet))
+    constraints, env_info = (
+        parse_saved(run.config["constraints"]),
+        judged_task(run, env, env_kwargs),
+    )
+    typical, worst = index_of(run, "typical"), index_of(run, "worst")
     affordable = (COMPILED_STEPS if env_info.cheap_steps else HOST_STEPS) // env_info.horizon
     indices = list(dict.fromkeys([typical, worst, *range(min(REPLAYS, affordable))]))
-    seeds = Seeds(run.config["seed"], Purpose.VERDICT)
-    with open_backend(env_info) as backend:
-        replays = backend.replay(run.policy, seeds, indices, as_judged=True)
-    prices = []
+    replays, prices = trajectories(run, env_info, indices), []
     if isinstance(memory := run.policy.memory, Priced) and constraints:
         cover = covered(memory.constraints[0].limit, run.config["cover"])
         with open_judge(env_info, ROWS, 1, lambda _: None) as backend:
             prices.append(frontier.chart(backend, run.policy, constraints[0], cover))
-    charts = []
+    charts, tables = [], {}
     for title, index in (("A typical episode", typical), ("The worst episode", worst)):
         episode = replays[indices.index(index)]
-        ends = dict(zip((total.name for total in env_info.totals), episode.so_far[-1], strict=True))
-        caption = f"After {len(episode.so_far) - 1:,} steps: {_in_words(ends)}."
-        if not all(np.isclose(ends[n], totals[n][index], 1e-2, 1e-6) for n in totals):
-            title += ", played again"
-            judged = _in_words({name: column[index] for name, column in totals.items()})
-            caption += f" It went otherwise in the verdict: {judged}."
-        charts.append(Chart(title, caption, _drawn(env_info, episode, constraints)))
+        table = tables[title] = table_of(run, env_info, index, episode)
+        title += ", played again" * (not table.faithful)
+        charts.append(Chart(title, table.summary, _drawn(env_info, episode, constraints)))
     _share_scales(*(chart.figure for chart in charts))
     inputs = np.concatenate([episode.inputs for episode in replays])
-    return Replayed(charts, inputs, task_in_words(env_info, task), prices)
-
-
-def choose(totals: Mapping[str, np.ndarray], constraints: Sequence[Constraint]) -> tuple[int, int]:
-    """The episode nearest the median of every total; and the worst under the first constraint."""
-    columns = np.array(list(totals.values()))
-    spreads = np.maximum(columns.std(axis=1, keepdims=True), 1e-30)
-    distances = (abs(columns - np.median(columns, axis=1, keepdims=True)) / spreads).sum(axis=0)
-    losses = [c.sign * totals[c.total.name] for c in constraints]
-    return int(distances.argmin()), int(np.lexsort([-totals["return"], *losses[::-1]])[-1])
-
-
-def _in_words(totals: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {figure(value)}" for name, value in totals.items())
+    task = task_in_words(env_info, run.policy.origin.held_out or run.policy.origin.task)
+    return Replayed([*charts, *steps.charts(tables)], inputs, task, prices)
 
 
 def _drawn(env_info: EnvInfo, episode: Trajectory, constraints: Sequence[Constraint]) -> Figure:

@@ -4,15 +4,22 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 from tailbound.errors import InputError
+from tailbound.judge.verdict import Verdict
 from tailbound.reports.page import MARK, Page
+from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.board import TensorBoardLog, require_tensorboard
+from tailbound.runs.controllers import is_ours, name_of_agent
 from tailbound.runs.files import write_atomically
+from tailbound.runs.progress import announce
 from tailbound.runs.saved import CONFIG, Run, load_metrics
+from tailbound.runs.spec import Constraints
+from tailbound.runs.trials import trial_for
 from tailbound.sweeps.results import MANIFEST, Result, load_manifest
 from tailbound.sweeps.sweep import Sweep
 
@@ -37,17 +44,35 @@ class Targets:
         _require_replaceable(self.page)
 
 
-def write(runs: Any, targets: Targets, env: Any, env_kwargs: Mapping[str, Any] | None) -> None:
+def write(
+    runs: Any,
+    targets: Targets,
+    env: Any,
+    env_kwargs: Mapping[str, Any] | None,
+    constraint: Constraints = None,
+    baseline: Any = None,
+) -> None:
+    """Among `runs` may be controllers: one to report on, and one more as its baseline."""
     # Here, so that no other command waits for matplotlib.
-    from tailbound.reports import look, run_page, study_page
+    from tailbound.reports import look, run_page, study_page, verdict_page
 
-    paths = _paths(runs)
+    given = list(runs) if isinstance(runs, list | tuple) else [runs]
+    controllers = [each for each in given if not _is_folder(each)]
+    controllers += [] if baseline is None else [baseline]
+    paths = _paths(folders) if (folders := [*filter(_is_folder, given)]) or not given else []
     results = list({r.path.resolve(): r for path in paths for r in _results(path)}.values())
     if len(results) > 1 and (env is not None or env_kwargs is not None):
         raise InputError("An environment is for replaying one run. Name one run, or leave it out.")
+    if controllers and len(results) + len(controllers) > 2:
+        raise InputError("A controller is compared with one run or one other. Name two at most.")
+    if results and constraint is not None:
+        raise InputError("A run is reported under its own constraints. For others, use evaluate.")
     with look.styled():
-        if len(results) == 1:
-            page = run_page.page(results[0], env, env_kwargs)
+        if not results:
+            verdict, task = _judged(controllers, env, env_kwargs, constraint)
+            page = verdict_page.of_verdict(task, name_of_agent(controllers[0]), verdict)
+        elif len(results) == 1:
+            page = run_page.page(results[0], env, env_kwargs, *controllers)
         else:
             title = paths[0].resolve().name if len(paths) == 1 else "Runs compared"
             page = study_page.page(title, results)
@@ -68,9 +93,24 @@ def write(runs: Any, targets: Targets, env: Any, env_kwargs: Mapping[str, Any] |
         ) from None
 
 
-def _paths(runs: Any) -> list[Path]:
+def _is_folder(given: Any) -> bool:
+    """Whatever is no controller counts as one, and gets the errors of one."""
+    if isinstance(given, str | os.PathLike):
+        return is_ours(given) or Path(given).is_dir()
+    return not (callable(given) or hasattr(given, "episode") or hasattr(given, "predict"))
+
+
+def _judged(
+    controllers: Sequence[Any], env: Any, kwargs: Mapping[str, Any] | None, constraint: Constraints
+) -> tuple[Verdict, str]:
+    say, (policy, baseline, *_) = partial(announce, quiet=False), [*controllers, None]
+    trial = trial_for(policy, env, kwargs, None, None, constraint, None, None, say)
+    return trial.verdict(baseline, Seeds(0, Purpose.EVALUATION), None, say), trial.env_info.name
+
+
+def _paths(runs: Sequence[Any]) -> list[Path]:
     paths = []
-    for run in runs if isinstance(runs, list | tuple) else [runs]:
+    for run in runs:
         path = run.path if isinstance(run, Run | Sweep) else run
         if path is None:
             raise InputError(

@@ -12,10 +12,10 @@ from matplotlib.ticker import PercentFormatter
 
 from tailbound.policy.memories import Budget, QuantileLevel
 from tailbound.policy.policy import Policy
-from tailbound.policy.priced import Priced, has_budget, inputs_for
+from tailbound.policy.priced import Priced, has_budget, inputs_for, is_free
 from tailbound.reports.look import SERIES, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import Constraint, Objective
 from tailbound.risk.totals import RunningTotals, zero_totals
 
 Inputs = Float[np.ndarray, "situations inputs"]
@@ -88,13 +88,14 @@ def _questions(policy: Policy, inputs: Inputs) -> Iterator[Question]:
     if isinstance(memory, Priced):
         for index, c in enumerate(memory.constraints):
             if has_budget(c) and c.total.kind == "sum":
-                reach = 1.25 * (c.level or c.sign * float(memory.spans[index]))
+                level = c.sign * float(memory.dial.budgets[index]) if is_free(c) else c.level
+                reach = 1.25 * (level or c.sign * float(memory.spans[index]))
                 varied = partial(_with_spent, memory, inputs, index)
                 yield Question(
                     f"{c.total.name} so far",
                     np.sort(np.linspace(0, reach, POINTS)),
                     varied,
-                    c.level,
+                    None if isinstance(c, Objective) else level,
                 )
     if isinstance(memory, Budget):
         for total in dict.fromkeys(memory.totals):
@@ -102,7 +103,7 @@ def _questions(policy: Policy, inputs: Inputs) -> Iterator[Question]:
             c = memory.constraints[index]
             levels = _levels(policy, c, index - len(memory.totals))
             varied = partial(with_total, memory, inputs, c)
-            limit = None if total.kind == "any" else c.level
+            limit = None if total.kind == "any" or isinstance(c, Objective) else c.level
             yield Question(f"{total.name} so far", levels, varied, limit)
 
 

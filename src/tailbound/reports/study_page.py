@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tailbound.reports import comparisons, curves, stress_charts
 from tailbound.reports.look import SERIES
 from tailbound.reports.page import Chart, Figure, Page, Section, Table, counted, sentence
+from tailbound.risk.constraint import MEAN_RETURN
 from tailbound.runs.saved import load_metrics
 from tailbound.sweeps.results import STATUSES, Result
 from tailbound.sweeps.summary import Row, grouped, rows_of
@@ -97,14 +98,19 @@ def _contest(rows: Sequence[Row], colours: Mapping[str, str], illustrated: bool)
     lines = [line_of(row)[2:] for row in rows]
     table = Table(HEADER[2:], lines, (1, 2, 3, 4), [row.status for row in rows])
     text = "Risk is the mean return of the worst 10% of episodes."
+    goal = finished[0].goal if finished else MEAN_RETURN
+    aim = "highest return" if goal == MEAN_RETURN else f"best {goal.quantity}"
     if constraints:
-        best = max((row for row in rows if row.all_met), key=_mean_return, default=None)
+        best = max((row for row in rows if row.all_met), key=lambda row: row.merit, default=None)
         outcome = (
-            f"The highest return that is met in every seed is that of {best.method}."
+            f"The {aim} that is met in every seed is that of {best.method}."
             if best
             else "No method is met in every seed."
         )
         text = f"{sentence('; '.join(c.in_words() for c in constraints))} {outcome}"
+    if goal != MEAN_RETURN:
+        last = f"The last risk is the objective, which is to {goal}."
+        text = f"{text} {last}" if constraints else last.replace("last ", "")
     charts = _charts(finished, colours) if illustrated and 0 < len(finished) <= MOST_METHODS else []
     title = f"{rows[0].task}: {'; '.join(map(str, constraints)) or 'no constraint'}"
     return Section(title, text, table=table, charts=charts, subject=title)

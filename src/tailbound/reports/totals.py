@@ -1,5 +1,7 @@
 """The distribution of a verdict's totals, with the limit and the tail marked."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
@@ -7,8 +9,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tailbound.reports.look import BLUE, RED, add_legend, mark_limit, new_axes
 from tailbound.reports.page import Chart, sentence
-from tailbound.risk.constraint import Constraint
-from tailbound.risk.measures import BestCVaR, CVaR, Floats, rank_weights
+from tailbound.risk.constraint import Constraint, Objective
+from tailbound.risk.measures import BestCVaR, Chance, CVaR, Floats, rank_weights
 from tailbound.text import figure, number, percent
 
 BINS = 40
@@ -35,6 +37,26 @@ def of_constraint(constraint: Constraint, totals: Floats) -> Chart:
         handles += axes.plot(risk, 1, "v", color=RED, markersize=8, label=label, **place)
     add_legend(axes, handles)
     return Chart(f"Distribution of {name}", caption, axes.figure)
+
+
+def of_objective(objective: Objective, totals: Floats) -> Chart:
+    name, value = objective.total.name, objective.estimate(totals)
+    totals, axes = (
+        objective.sign * np.sort(objective.sign * totals),
+        new_axes(f"{name} of an episode", "share of episodes"),
+    )
+    in_tail, handles = np.zeros(len(totals)), list[Any]()
+    if isinstance(objective.measure, CVaR | BestCVaR):
+        in_tail, tail = tail_of(objective, totals)
+        handles.append(Patch(color=RED, label=tail))
+    _histogram(axes, totals, in_tail)
+    if isinstance(objective.measure, Chance):
+        handles.append(mark_limit(axes, objective.level, True, f"level, {number(objective.level)}"))
+    else:
+        handles.append(axes.axvline(value, color=RED, label=f"objective, {figure(value)}"))
+    add_legend(axes, handles)
+    caption = f"{objective.quantity} is {figure(value)}. The worst had {figure(totals[-1])}."
+    return Chart(f"The objective: {name}", caption, axes.figure)
 
 
 def of_return(returns: Floats) -> Chart:

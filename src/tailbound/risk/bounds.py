@@ -56,6 +56,7 @@ def distortion_upper(
     seed: int,
     weight: float = 1.0,
     draws: int = DRAWS,
+    alpha: float = ALPHA,
 ) -> Floats:
     """The 95th percentile of the risk under a Bayesian bootstrap (Rubin, 1981), for each `pseudo`.
 
@@ -66,7 +67,7 @@ def distortion_upper(
     values, counts = atoms(losses)
     weights = draw_weights(measure, (*(weight * counts), 1.0), seed, draws)
     risks = (weights[:, :-1] @ values)[:, None] + weights[:, -1:] * pseudo
-    return np.quantile(risks, 1 - ALPHA, axis=0)
+    return np.quantile(risks, 1 - alpha, axis=0)
 
 
 def distortion_lower(

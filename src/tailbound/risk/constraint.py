@@ -1,10 +1,10 @@
-"""A limit on the distribution of one total."""
+"""A limit on the distribution of one total, and an objective, which is one without its limit."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -157,6 +157,68 @@ class Constraint:
                 return f"at most {percent(self.allowed)} of episodes may have {past}"
 
 
+@dataclass(frozen=True)
+class Objective(Constraint):
+    """A risk to make as small as can be. It has no use for `limit`.
+
+    A method gets it as the last of its constraints, so that it is followed and charged as they are.
+    """
+
+    sought: bool = False
+    """The chance of the event is to be raised. Its risk is then the chance of missing it."""
+
+    @property
+    def threshold(self) -> float:
+        """An episode that ends right on the level has missed an event that is sought."""
+        margin = 0.5 if self.total.kind == "any" else 20 * TOLERANCE * abs(self.level) + 1e-9
+        return self.sign * self.level - self.sought * margin
+
+    @property
+    def is_ceiling(self) -> bool:
+        return super().is_ceiling and not self.sought
+
+    @property
+    def quantity(self) -> str:
+        event = -self.sign if self.sought else self.sign
+        return Constraint(self.total, self.measure, self.limit, cast(Any, event)).quantity
+
+    def as_shown(self, risk: float) -> float:
+        """From a loss, or the chance of a bad event, to the quantity as it is written."""
+        if isinstance(self.measure, Chance):
+            return 1 - risk if self.sought else risk
+        return self.sign * risk + 0.0
+
+    def estimate(self, totals: Floats) -> float:
+        return 1 - super().estimate(totals) if self.sought else super().estimate(totals)
+
+    def merit(self, totals: Floats) -> float:
+        """The estimate, signed so that high is good."""
+        return -self.estimate(totals) if self.is_ceiling else self.estimate(totals)
+
+    def __str__(self) -> str:
+        return f"{'minimise' if self.is_ceiling else 'maximise'} {self.quantity}"
+
+    def in_words(self) -> str:
+        return f"{self.quantity} is to be as {'low' if self.is_ceiling else 'high'} as it can be"
+
+
+MEAN_RETURN = Objective(RETURN, Mean(), 0.0, -1)
+"""The default. Every method trains for it, so it is never among their constraints."""
+
+
+def limits_of(goals: Iterable[Constraint]) -> tuple[Constraint, ...]:
+    return tuple(goal for goal in goals if not isinstance(goal, Objective))
+
+
+def objective_of(goals: Iterable[Constraint]) -> Objective:
+    return next((goal for goal in goals if isinstance(goal, Objective)), MEAN_RETURN)
+
+
+def goals_of(constraints: Iterable[Constraint], objective: Objective) -> tuple[Constraint, ...]:
+    """The constraints, and then the objective unless it is the default."""
+    return (*constraints, *[objective] * (objective != MEAN_RETURN))
+
+
 PLAIN_RISK = Constraint(RETURN, CVaR(0.1), 0.0, -1)
 """cvar(return, 0.9), which stands as the risk where there is no constraint. Its limit is unused."""
 
@@ -174,7 +236,8 @@ def complement(share: float) -> float:
 def is_hard(constraint: Constraint) -> bool:
     """A `max` or a `min`, or a flag that may never be raised, which has no such spelling."""
     never_raised = constraint.total.kind == "any" and constraint.allowed == 0
-    return never_raised or isinstance(constraint.measure, Worst)
+    hard = never_raised or isinstance(constraint.measure, Worst)
+    return hard and not isinstance(constraint, Objective)
 
 
 def is_hard_zero(constraint: Constraint) -> bool:

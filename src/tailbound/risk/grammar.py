@@ -2,6 +2,7 @@
 
 constraint = measure "(" total [ "," parameter ] ")" ( "<=" | ">=" ) number
            | "prob" "(" ( total ( ">" | "<" ) number | signal ) ")" ( "<=" | "<" ) number
+objective  = ( "maximise" | "minimise" ) the left-hand side of a constraint
 total      = "cost" | "return" | "sum" "(" signal ")"
            | ( "peak" | "lowest" | "last" ) "(" signal [ "," "missing" "=" number ] ")"
 signal     = name { "." name | "[" digits "]" }
@@ -9,13 +10,13 @@ signal     = name { "." name | "[" digits "]" }
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tailbound.errors import InputError, did_you_mean
 from tailbound.risk import measures
-from tailbound.risk.constraint import Constraint, complement
+from tailbound.risk.constraint import Constraint, Objective, complement
 from tailbound.risk.totals import LEVELS, SUMMED_UNASKED, Kind, Total
 from tailbound.sizes import CONSTRAINTS, require_at_most
 from tailbound.text import number, percent
@@ -30,6 +31,7 @@ EXAMPLES = {
     "wang": "wang(cost, 0.75) <= 25",
     "cpw": "cpw(cost, 0.71) <= 25",
 }
+OBJECTIVE = "maximise cvar(return, 0.95)"
 KINDS: dict[str, Kind] = {"sum": "sum", "peak": "peak", "lowest": "lowest", "last": "last"}
 MAX_LENGTH = 500
 LARGEST = 1e30  # training runs in float32
@@ -37,6 +39,9 @@ NAME = r"[^\W\d]\w*"
 SIGNAL = rf"{NAME}(?:\s*\.\s*\w+|\s*\[\s*[0-9]+\s*\])*"
 NUMBER = r"([-+−]?)\s*([0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([-+]?[0-9]+))?\s*(%?)"
 END = r"(worst|best)\s*="
+VERB = r"(max|min)imi[sz]e\b\s*:?"
+NOMINAL_CHANCE = 0.1
+"""Samples for an objective on a chance are sized as if this were its limit."""
 AT_MOST, AT_LEAST = r"<\s*=|≤", r">\s*=|≥"
 
 
@@ -62,37 +67,73 @@ def parse_saved(texts: Sequence[str]) -> tuple[Constraint, ...]:
 def _spelt_out(constraint: Constraint) -> Constraint:
     if not constraint.bare_level:
         return constraint
-    share = percent(complement(constraint.allowed))
-    spelt = f"quantile({constraint.total.name}, {{}}={share}){str(constraint).rpartition(')')[2]}"
+    share, relation = percent(complement(constraint.allowed)), str(constraint).rpartition(")")[2]
+    worst, best = (spelt + relation for spelt in _with_ends(constraint))
     raise InputError(
         f"{constraint} would mean that {constraint.in_words()}. To limit the worst {share} of "
-        f"episodes, write {spelt.format('worst')}. If you do mean it, write {spelt.format('best')}."
+        f"episodes, write {worst}. If you do mean it, write {best}."
     )
 
 
+def _with_ends(quantile: Constraint) -> list[str]:
+    share = percent(complement(quantile.allowed))
+    return [f"quantile({quantile.total.name}, {end}={share})" for end in ("worst", "best")]
+
+
 def parse(text: str) -> Constraint:
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"A constraint may have {MAX_LENGTH} characters, not {len(text):,}.")
     reader = _Reader(text)
+    if re.match(VERB, reader.text, re.IGNORECASE):
+        reader.fail("this is an objective, so give it as objective=, or --objective")
+    name = _name_of_measure(reader)
+    constraint = _limit_on_chance(reader) if name == "prob" else _limit_on_total(reader, name)
+    reader.need(r"\Z", "expected the end here (give several constraints one by one)")
+    return constraint
+
+
+def parse_goal(text: str) -> Constraint:
+    """A constraint or an objective, as `str` gave it."""
+    return parse_objective(text) if re.match(VERB, text) else parse(text)
+
+
+def parse_objective(text: str) -> Objective:
+    if not isinstance(text, str):
+        raise InputError(f"An objective is text, such as {OBJECTIVE!r}, not {text!r}.")
+    reader = _Reader(text, "objective")
+    lowers = reader.need(VERB, "expected 'maximise' or 'minimise'")[1].lower() == "min"
+    if (name := _name_of_measure(reader)) == "prob":
+        total, event, sign = _event(reader)
+        sign: Any = sign if lowers else -sign
+        objective = Objective(total, event, NOMINAL_CHANCE, sign, sought=not lowers)
+    else:
+        left = _on_total(reader, name, lambda: lowers)
+        objective = Objective(left.total, left.measure, 0.0, left.sign)
+        if left.bare_level:
+            spelt = _with_ends(left)
+            reader.fail(f"that level is among the good episodes; write {' or '.join(spelt)}")
+    reader.need(r"\Z", "expected the end here (a limit belongs in a constraint)")
+    return objective
+
+
+def _name_of_measure(reader: "_Reader") -> str:
     name = reader.need(NAME, "expected a measure")[0].lower()
     if name not in EXAMPLES:
         known = ", ".join(EXAMPLES)
         reader.fail(f"the measures are {known}, not {name!r}.{did_you_mean(name, EXAMPLES)}")
-    reader.example = EXAMPLES[name]
+    reader.example = EXAMPLES[name] if reader.what == "constraint" else OBJECTIVE
     reader.need(r"\(", "expected '('")
-    constraint = _chance(reader) if name == "prob" else _limit_on_total(reader, name)
-    reader.need(r"\Z", "expected the end here (give several constraints one by one)")
-    return constraint
+    return name
 
 
 class _Reader:
     """A cursor that skips spaces, and whose errors point at the latest thing it looked at."""
 
-    def __init__(self, text: str) -> None:
-        self.text = " ".join(text.split())
+    def __init__(self, text: str, what: str = "constraint") -> None:
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"The {what} may have {MAX_LENGTH} characters, not {len(text):,}.")
+        self.text, self.what = " ".join(text.split()), what
         self.position = 0
         self.mark = 0
-        self.example = EXAMPLES["cvar"]
+        self.example = EXAMPLES["cvar"] if what == "constraint" else OBJECTIVE
 
     def take(self, pattern: str) -> re.Match[str] | None:
         self.mark = self.position + self.text.startswith(" ", self.position)
@@ -114,31 +155,45 @@ class _Reader:
     def fail(self, problem: str) -> NoReturn:
         stop = "" if problem.endswith((".", "?")) else "."
         raise InputError(
-            f"Cannot read the constraint: {problem}{stop}\n"
+            f"Cannot read the {self.what}: {problem}{stop}\n"
             f"    {self.text}\n    {' ' * self.mark}^\n"
             f"A correct example: {self.example}"
         )
 
 
 def _limit_on_total(reader: _Reader, name: str) -> Constraint:
+    def at_most() -> bool:
+        return bool(reader.take(AT_MOST)) or not reader.need(AT_LEAST, "expected '<=' or '>='")
+
+    return replace(_on_total(reader, name, at_most), limit=reader.number())
+
+
+def _on_total(reader: _Reader, name: str, high_is_bad: Callable[[], bool]) -> Constraint:
+    """With no limit yet. A constraint tells which end is bad only after its left-hand side."""
     total = _total(reader)
     end = reader.take(rf",\s*{END}") if name == "quantile" else None
     measure = _quantile(reader) if end else _measure(reader, name, total)
     reader.need(r"\)", "expected ')'")
-    at_most = reader.take(AT_MOST) is not None
-    if not at_most:
-        reader.need(AT_LEAST, "expected '<=' or '>='")
-    if name == ("min" if at_most else "max"):
-        reader.fail(f"{name} would limit only the best episode; write max(…) <= or min(…) >=")
+    if name == ("min" if (at_most := high_is_bad()) else "max"):
+        ways = "max(…) <= or min(…) >="
+        ways = ways if reader.what == "constraint" else "minimise max(…) or maximise min(…)"
+        reader.fail(f"{name} would limit only the best episode; write {ways}")
     if isinstance(measure, measures.Quantile) and end and (end[1].lower() == "worst") == at_most:
         measure = measures.Quantile(complement(measure.level))
-    constraint = Constraint(total, measure, reader.number(), 1 if at_most else -1)
-    return replace(
-        constraint, bare_level=name == "quantile" and not end and constraint.allowed > 0.5
-    )
+    left = Constraint(total, measure, 0.0, 1 if at_most else -1)
+    return replace(left, bare_level=name == "quantile" and not end and left.allowed > 0.5)
 
 
-def _chance(reader: _Reader) -> Constraint:
+def _limit_on_chance(reader: _Reader) -> Constraint:
+    total, event, sign = _event(reader)
+    reader.need(f"{AT_MOST}|<", "expected '<=': prob limits the chance of a bad event from above")
+    limit = reader.number()
+    if not 0 <= limit < 1:
+        reader.fail("a probability limit is at least 0 and under 1, such as 0.05 or 5%")
+    return Constraint(total, event, limit, sign)
+
+
+def _event(reader: _Reader) -> tuple[Total, measures.Chance, Any]:
     sign, threshold = 1, 0.0
     if flag := reader.take(rf"({SIGNAL})\s*(?=\))"):
         total = Total(flag[1].replace(" ", ""), "any")
@@ -147,11 +202,7 @@ def _chance(reader: _Reader) -> Constraint:
         sign = 1 if reader.need(r"[<>](?!\s*=)", "expected '>' or '<'")[0] == ">" else -1
         threshold = reader.number()
     reader.need(r"\)", "expected ')'")
-    reader.need(f"{AT_MOST}|<", "expected '<=': prob limits the chance of a bad event from above")
-    limit = reader.number()
-    if not 0 <= limit < 1:
-        reader.fail("a probability limit is at least 0 and under 1, such as 0.05 or 5%")
-    return Constraint(total, measures.Chance(threshold), limit, sign)
+    return total, measures.Chance(threshold), sign
 
 
 def _total(reader: _Reader) -> Total:

@@ -10,17 +10,10 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float
 
-from tailbound.envs.observations import parts_of
+from tailbound.envs.noise import noisy
 from tailbound.policy.policy import Carry, Decision, Policy
 
 Kind = Literal["noise", "attack", "attack-l2"]
-
-
-def continuous_entries(space: spaces.Space) -> Float[np.ndarray, " observation"]:
-    """1 where an entry of the flat observation is of a Box: a category cannot be slightly off."""
-    parts = [part for _, part in parts_of(space)]
-    moved = np.array([isinstance(part, spaces.Box) for part in parts], np.float32)
-    return np.repeat(moved, [*map(spaces.flatdim, parts)])
 
 
 class PerturbedPolicy(eqx.Module):
@@ -77,18 +70,7 @@ class NoisyAgent(NamedTuple):
         own = self.agent.episode(seed) if hasattr(self.agent, "episode") else None
 
         def act(observation: Any, *previous: Any) -> Any:
-            seen = _noisy(self.space, observation, self.size, rng)
+            seen = noisy(self.space, observation, self.size, rng)
             return self.agent(seen) if own is None else own.act(seen, *previous)
 
         return SimpleNamespace(act=act)
-
-
-def _noisy(space: spaces.Space, value: Any, size: float, rng: np.random.Generator) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _noisy(part, value[key], size, rng) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_noisy(*pair, size, rng) for pair in zip(space.spaces, value, strict=True))
-    if not isinstance(space, spaces.Box):
-        return value
-    noisy = value + size * rng.standard_normal(space.shape)
-    return noisy.astype(np.result_type(space.dtype, np.float32))

@@ -54,7 +54,9 @@ def open_backend(
     """`steps` decide whether workers pay. A policy that is not `ours` plays a step at a time."""
     if not ours:
         with closing(SyncVecEnv(env_info.host_config, 1)) as single:
-            yield HostBackend(env_info, single, say, play_agent)
+            each = env_info.horizon * (env_info.factory.slots or 1)
+            capped = single if cap is None else CappedVecEnv(single, cap, each)
+            yield HostBackend(env_info, capped, say, play_agent)
     elif env := env_info.factory.compiled:
         yield CompiledBackend(env_info, env, slots)
     else:

@@ -46,9 +46,12 @@ class Draws(NamedTuple):
 
     @classmethod
     def of(cls, policy: Policy, shape: tuple[int, ...], key: PRNGKeyArray) -> "Draws":
-        noise_key, step_key = jax.random.split(key)
-        noise = jax.random.normal(noise_key, (*shape, policy.distribution.size))
-        return cls(noise, jax.random.split(step_key, (*shape, policy.repeat)))
+        noise = jax.random.normal(jax.random.split(key)[0], (*shape, policy.distribution.size))
+        return cls(noise, step_keys((*shape, policy.repeat), key))
+
+
+def step_keys(shape: tuple[int, ...], key: PRNGKeyArray) -> PRNGKeyArray:
+    return jax.random.split(jax.random.split(key)[1], shape)
 
 
 def start(

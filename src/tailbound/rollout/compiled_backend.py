@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from tailbound.envs.compiled import CompiledEnv
+from tailbound.envs.compiled import CompiledEnv, as_action
+from tailbound.envs.entries import numbers_in
 from tailbound.envs.info import EnvInfo
-from tailbound.hardware.keys import as_numbers
+from tailbound.hardware.keys import as_numbers, is_key
 from tailbound.hardware.program import RUN_ONCE, Program
 from tailbound.policy.policy import Policy
 from tailbound.risk.totals import record, zero_totals
@@ -98,10 +99,17 @@ class CompiledBackend:
         self, policy: Policy, seeds: Seeds, indices: Sequence[int], as_judged: bool
     ) -> list[Trajectory]:
         """Another batch size than the verdict's would round otherwise, and drift off."""
+        names = tuple(dict.fromkeys([*self.env_info.signals, *self._reported(policy)]))
+        telling = CompiledBackend(self.env_info.configured(signals=names), self._env, 1)
 
         def chunk(policy: Policy, slot: Slot, key: PRNGKeyArray) -> Any:
-            slot, key, (_, inputs, signals, states) = self._chunk(policy, slot, key)
-            seen = inputs[:, None], signals, states if self.env_info.draw else None
+            slot, key, (_, decided, signals, states) = telling._chunk(policy, slot, key)
+            seen = (
+                decided.inputs[:, None],
+                decided.action[:, None],
+                signals,
+                states if self.env_info.draw else None,
+            )
             return slot, key, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), seen)
 
         def wanted(tree: Any) -> Any:
@@ -117,16 +125,30 @@ class CompiledBackend:
         while not np.asarray(slot.ended).all():
             slot, keys, seen = advance_all(policy, slot, keys)
             chunks.append(wanted(seen))
-        inputs, signals, states = jax.tree.map(_joined, *chunks)
+        inputs, actions, signals, states = jax.tree.map(_joined, *chunks)
         states = None if states is None else jax.tree.map(_joined, starts, states)
         return [
             Trajectory(
                 inputs[row, : -(-steps // policy.repeat)],
                 running_totals(self.env_info, signals[row, :steps]),
+                actions[row, : -(-steps // policy.repeat)],
+                dict(zip(names, signals[row, :steps].T.astype(float), strict=True)),
                 jax.tree.map(lambda part, row=row, steps=steps: part[row, : steps + 1], states),
             )
             for row, steps in enumerate(wanted(slot.so_far.steps).astype(int))
         ]
+
+    def _reported(self, policy: Policy) -> list[str]:
+        """The name of every number in `info`."""
+
+        def info(key: PRNGKeyArray) -> Any:
+            action = as_action(policy.actions, jnp.zeros(policy.actions.size))
+            given = self._env.step(self._env.reset(key), action, key).info
+            numbers = jax.tree.map(lambda x: None if isinstance(x, str) or is_key(x) else x, given)
+            return dict(numbers)
+
+        shapes = jax.eval_shape(info, jax.random.key(0))
+        return list(numbers_in(jax.tree.map(lambda x: np.zeros(x.shape), shapes)))
 
     def _prepare_to_play(self, policy: Policy) -> None:
         arguments = policy, jax.eval_shape(jax.random.key, 0), np.arange(JUDGING_SLOTS)
@@ -135,7 +157,7 @@ class CompiledBackend:
 
     def _begin(self, policy: Policy, key: PRNGKeyArray, index: Array) -> tuple[Slot, PRNGKeyArray]:
         """The judged episode of that index, and the key of all its draws."""
-        reset_key, key = jax.random.split(jax.random.fold_in(key, index))
+        reset_key, key = episode_keys(key, index)
         return new_slot(self.env_info, policy, self._env.reset(reset_key)), key
 
     def _chunk(self, policy: Policy, slot: Slot, key: PRNGKeyArray) -> tuple[Slot, Array, Any]:
@@ -144,9 +166,9 @@ class CompiledBackend:
         def decision(slot: Slot, draws: Draws) -> tuple[Slot, Any]:
             moved, decided, signals, states = advance(self._env, self.env_info, policy, slot, draws)
             finite = slot.ended | jnp.isfinite(decided.inputs).all()
-            return moved, ((slot.so_far.steps, finite), decided.inputs, signals, states)
+            return moved, ((slot.so_far.steps, finite), decided, signals, states)
 
-        length = min(JUDGING_DECISIONS, -(-self.env_info.horizon // policy.repeat))
+        length = chunk_length(self.env_info, policy.repeat)
         key, now = jax.random.split(key)
         slot, seen = jax.lax.scan(decision, slot, Draws.of(policy, (length,), now))
         return slot, key, seen
@@ -155,6 +177,15 @@ class CompiledBackend:
         slot, keys, (before, _, signals, _) = jax.vmap(partial(self._chunk, policy))(slot, keys)
         fault = first_fault(*(part.swapaxes(0, 1) for part in (*before, signals)))
         return slot, keys, signals.reshape(len(signals), -1, signals.shape[-1]), fault
+
+
+def episode_keys(key: PRNGKeyArray, index: Array) -> PRNGKeyArray:
+    """That of its reset, and that of all its later draws."""
+    return jax.random.split(jax.random.fold_in(key, index))
+
+
+def chunk_length(env_info: EnvInfo, repeat: int) -> int:
+    return min(JUDGING_DECISIONS, -(-env_info.horizon // repeat))
 
 
 def _joined(*parts: Any) -> np.ndarray:

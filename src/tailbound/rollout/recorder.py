@@ -29,6 +29,7 @@ class Recorder:
         self._columns = [(total, env_info.signals.index(total.signal)) for total in env_info.totals]
         self._totals = np.zeros((episodes, len(env_info.totals)))
         self._marks, self._firsts = np.zeros((2, episodes))
+        self._seeds = np.zeros(episodes, np.int64)
         self._lowest, self._highest, self._steps = [0.0] * self._width, [0.0] * self._width, 0
         count = kept_at_random(episodes)
         chosen = np.random.default_rng(0).choice(episodes, count, replace=False)
@@ -44,7 +45,7 @@ class Recorder:
             self._highest[column] = max(self._highest[column], max(values, default=0))
         totals = [total_of(total, readings[column]) for total, column in self._columns]
         self._totals[index], self._marks[index] = totals, rows[:, 0].sum() / len(rows)
-        self._firsts[index] = rows[0, 0]
+        self._firsts[index], self._seeds[index] = rows[0, 0], script.seed
         self._steps += len(readings[0])  # each step has a reward
         if index in self._kept:
             self._kept[index] = script
@@ -55,7 +56,9 @@ class Recorder:
         scripts = {index: script for _, index, script in self._extremes.values()} | self._kept
         ranges = np.array(self._lowest), np.array(self._highest)
         kept = [script for script in scripts.values() if script]
-        return Episodes(self._totals, *ranges, self._steps, self._marks, kept, self._firsts)
+        return Episodes(
+            self._totals, *ranges, self._steps, self._marks, kept, self._firsts, self._seeds
+        )
 
     def _keep_if_extreme(self, index: int, script: Script, totals: Sequence[float]) -> None:
         for column, total in enumerate(totals):

@@ -59,6 +59,8 @@ class Episodes(NamedTuple):
     """A few of the episodes, written down step by step."""
     firsts: Any = None
     """As `marks`, for the first observation alone."""
+    seeds: Any = None
+    """What `reset` got for each, if it is known to have got one."""
 
     def histories(self, totals: tuple[Total, ...]) -> dict[Total, History]:
         return histories_beside(self, (), totals)

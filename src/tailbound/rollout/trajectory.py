@@ -1,14 +1,17 @@
 """One episode played again, with all that happened in it."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from tailbound.envs.entries import numbers_in
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.host.vec_env import SyncVecEnv
 from tailbound.envs.info import EnvInfo
+from tailbound.envs.worlds import DRAWN
 from tailbound.policy.policy import Policy
 from tailbound.risk.totals import record, zero_totals
 from tailbound.rollout.actor import Actor
@@ -20,6 +23,10 @@ class Trajectory(NamedTuple):
     inputs: Float[np.ndarray, "decisions inputs"]
     """The policy's inputs, not yet normalised."""
     so_far: Float[np.ndarray, "steps+1 totals"]
+    actions: Float[np.ndarray, "decisions action"]
+    """Flat, in the space's own values."""
+    signals: dict[str, Float[np.ndarray, " steps"]]
+    """Every one that was reported, with the reward as `return`. NaN where it was not."""
     states: Any = None
     """If the environment can draw them: its first state, and then one for each step."""
     frames: Sequence[tuple[int, np.ndarray]] = ()
@@ -29,18 +36,30 @@ class Trajectory(NamedTuple):
 def trajectory_on_host(
     env_info: EnvInfo, vec_env: SyncVecEnv, policy: Policy, seed: int
 ) -> Trajectory:
-    actor, ended, inputs, held = Actor(policy, env_info.signals, 1), [False], [], []
+    actor, inputs, actions, followed = Actor(policy, env_info.signals, 1), [], [], []
     actor.begin(0, seed, vec_env.reset([0], [seed])[0])
-    video = _Video(vec_env.env(0))
-    while not ended[0]:
+    video, reported = _Video(env := vec_env.env(0)), list[dict[str, float]]()
+    step = None
+    while not (step and step.ended):
         video.capture(last=False)
-        observations, signals, ended = vec_env.step([0], actor.act([0]), policy.repeat)
+        action, held = actor.act([0])[0], np.full((1, policy.repeat, len(env.signals)), np.nan)
         inputs.append(actor.inputs(0))
-        actor.observe([0], observations, signals)
-        held.append(signals[0])
+        actions.append(policy.actions.flat(action))
+        for row in held[0]:
+            row[:] = (step := env.step(deepcopy(action))).signals
+            followed.append(step.signals)
+            reported.append(numbers_in({DRAWN: env.levels, **step.info}))
+            if step.ended:
+                break
+        assert step is not None
+        actor.observe([0], env.require_finite(env.flatten(step.observation))[None], held)
     video.capture(last=True)
-    signals = np.concatenate(held)[: vec_env.env(0).steps]
-    return Trajectory(np.array(inputs), running_totals(env_info, signals), frames=video.frames())
+    followed = np.array(followed)
+    names = dict.fromkeys(name for row in reported for name in row)
+    signals = dict(zip(env_info.signals, followed.T, strict=True))
+    signals |= {name: np.array([row.get(name, np.nan) for row in reported]) for name in names}
+    known = np.array(inputs), running_totals(env_info, followed), np.array(actions), signals
+    return Trajectory(*known, frames=video.frames())
 
 
 class _Video:

@@ -39,6 +39,8 @@ def unseen_part(config: dict[str, Any]) -> str | None:
     """What could change without a trace in the config, in words that follow "a run"."""
     if config["own_env"]:
         return f"on {config['env']}"
+    if controllers := config.get("own_controllers"):
+        return f"with {controllers[0]}"
     return f"of {config['algo']}" if config["code_digest"] == UNKNOWN_CODE else None
 
 

@@ -12,13 +12,17 @@ from tailbound.envs.host.env import HostEnv
 from tailbound.envs.info import EnvInfo, inspect_env
 from tailbound.envs.naming import factory_for
 from tailbound.envs.observations import require_usable
+from tailbound.envs.worlds import randomised
 from tailbound.errors import InputError
+from tailbound.judge.baseline import Baseline
 from tailbound.judge.tasks import inspect_like
+from tailbound.learn import defaults
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import fewest_episodes
-from tailbound.risk.constraint import Constraint, totals_of
-from tailbound.risk.grammar import parse_all
+from tailbound.risk.constraint import Constraint, goals_of, limits_of, totals_of
+from tailbound.risk.grammar import parse_all, parse_objective
 from tailbound.runs import compat
+from tailbound.runs.controllers import agent_for, is_ours, name_of_agent
 from tailbound.runs.folder import Folder
 from tailbound.runs.history import AUTO, found_history
 from tailbound.runs.nevers import unsigned_signals
@@ -38,6 +42,11 @@ class Envs(NamedTuple):
     """The signals under a limit of 0 that were never negative in that look."""
     history: int = 0
     """The steps that it suggests a policy should remember, if it was asked."""
+    baseline: Baseline | None = None
+    teacher: Any = None
+    """The controller of `init`, if that is no policy of ours."""
+    lessons: int = 0
+    """The steps in which it is imitated."""
 
 
 def inspect_envs(spec: RunSpec) -> Envs:
@@ -54,11 +63,14 @@ def looked_at(look: Callable[[], Envs], spec: RunSpec) -> Envs:
 
 
 def _inspected(spec: RunSpec) -> Envs:
-    factory, constraints = read_task(
-        located(spec.env, spec.env_python), spec.env_kwargs, spec.constraint
+    controller = None if spec.baseline is None else agent_for(spec.baseline)
+    teacher = None if spec.init is None or is_ours(spec.init) else agent_for(spec.init)
+    factory, goals = read_task(
+        located(spec.env, spec.env_python), spec.env_kwargs, spec.constraint, spec.objective
     )
-    totals, limited = totals_of(constraints), [constraint.total for constraint in constraints]
-    parent, held_out = None if spec.init is None else _parent(spec.init), None
+    factory, constraints = randomised(factory, spec.randomise), limits_of(goals)
+    totals, limited = totals_of(goals), [goal.total for goal in goals]
+    parent, held_out = _parent(spec.init) if is_ours(spec.init) else None, None
     begun = begun_config(spec.out)
     if parent is not None and spec.action_bounds is None:
         training = inspect_like(parent.interface, factory, totals, spec.horizon, limited)
@@ -76,16 +88,19 @@ def _inspected(spec: RunSpec) -> Envs:
     if spec.eval_env is not None or spec.eval_env_kwargs is not None:
         other = spec.env if spec.eval_env is None else spec.eval_env
         factory = factory_for(located(other, spec.env_python), spec.eval_env_kwargs)
+        factory = randomised(factory, spec.randomise)
         held_out = inspect_like(training, factory, totals, spec.horizon, limited)
     unsigned = unsigned_signals(training, constraints, spec.total_steps)
-    return Envs(
-        training,
-        held_out,
-        parent,
-        0,
-        unsigned,
-        0 if parent else _history(spec, training, constraints),
-    )
+    history = 0 if parent else _history(spec, training, goals)
+    envs = Envs(training, held_out, parent, 0, unsigned, history)
+    if teacher is not None:
+        Baseline.of("", teacher, training, goals)  # it must be able to play
+        lessons = defaults.lessons(training, spec.steps or spec.total_steps)
+        envs = envs._replace(teacher=teacher, lessons=lessons)
+    if controller is not None:
+        name = name_of_agent(spec.baseline)
+        envs = envs._replace(baseline=Baseline.of(name, controller, held_out or training, goals))
+    return envs
 
 
 def _history(spec: RunSpec, env_info: EnvInfo, constraints: Sequence[Constraint]) -> int:
@@ -93,6 +108,8 @@ def _history(spec: RunSpec, env_info: EnvInfo, constraints: Sequence[Constraint]
     remembers = spec.algo is None or spec.algo.remembers
     if spec.history != AUTO or not remembers:
         return 0
+    if spec.randomise:  # only the past can tell a policy which world it is in
+        return defaults.history(env_info, spec.repeat or 1)
     steps = spec.steps
     if spec.total_steps:
         episodes = spec.episodes or max(map(fewest_episodes, constraints), default=0)
@@ -102,12 +119,14 @@ def _history(spec: RunSpec, env_info: EnvInfo, constraints: Sequence[Constraint]
 
 
 def read_task(
-    env: Any, env_kwargs: Mapping[str, Any] | None, constraint: Constraints
+    env: Any, env_kwargs: Mapping[str, Any] | None, constraint: Constraints, objective: Any = None
 ) -> tuple[EnvFactory, tuple[Constraint, ...]]:
-    """The text is parsed first, so that a typing mistake does not wait for a slow environment."""
+    """With its goals. Text is parsed first, so that a slip does not wait for a slow environment."""
+    wanted = None if objective is None else parse_objective(objective)
     written = None if constraint is None else parse_all(constraint)
     factory = factory_for(env, env_kwargs)
-    return factory, parse_all(factory.preset.constraint) if written is None else written
+    written = parse_all(factory.preset.constraint) if written is None else written
+    return factory, goals_of(written, wanted or parse_objective(factory.preset.objective))
 
 
 def _parent(init: Any) -> Policy:

@@ -59,6 +59,13 @@ class Folder:
         finally:
             self._board.close()
 
+    @property
+    def has_checkpoint(self) -> bool:
+        return (self.path / CHECKPOINT).exists()
+
+    def rows(self) -> list[dict[str, float]]:
+        return load_metrics(self.path)
+
     def finished(self) -> Run | None:
         return load_run(self.path) if (self.path / VERDICT).exists() else None
 
@@ -120,6 +127,11 @@ class Folder:
 
 class NoFolder:
     """The folder of a run that writes nothing."""
+
+    has_checkpoint = False
+
+    def rows(self) -> list[dict[str, float]]:
+        return []
 
     def restore(self, fresh: Any) -> Any:
         return fresh

@@ -51,4 +51,6 @@ def bequeathed(job: Job, state: TailSacState) -> TailSacState:
 def _task(config: dict[str, Any], own: PlayedTask) -> PlayedTask:
     """An unfinished run's policy does not yet say where it was trained."""
     kwargs = json.dumps(config["env_kwargs"])
-    return own if own.env else PlayedTask(config["env"], kwargs, horizon=config["horizon"])
+    ranges = json.dumps(config.get("randomise") or {})
+    task = PlayedTask(config["env"], kwargs, horizon=config["horizon"], randomise=ranges)
+    return own if own.env else task

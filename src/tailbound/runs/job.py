@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any, cast
 
 from tailbound.algos import flat_settings, with_settings
@@ -14,11 +13,13 @@ from tailbound.errors import InputError
 from tailbound.learn import defaults
 from tailbound.learn.problem import Problem, Schedule
 from tailbound.policy.senses import Senses
-from tailbound.risk.constraint import Constraint
-from tailbound.risk.grammar import parse_all
+from tailbound.risk.constraint import MEAN_RETURN, Constraint, Objective, goals_of
+from tailbound.risk.grammar import parse_all, parse_objective
+from tailbound.risk.objective import as_trained
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs import compat
 from tailbound.runs.config import flattened
+from tailbound.runs.controllers import is_ours, name_of_agent
 from tailbound.runs.default_method import default_method
 from tailbound.runs.envs import Envs
 from tailbound.runs.files import digest_of
@@ -40,6 +41,11 @@ class Job:
     problem: Problem
     nevers: tuple[str, ...]
     """The constraints, as written, that the method was given as hard limits."""
+    objective: Objective = MEAN_RETURN
+
+    @property
+    def goals(self) -> tuple[Constraint, ...]:
+        return goals_of(self.constraints, self.objective)
 
     @property
     def env_info(self) -> EnvInfo:
@@ -58,7 +64,8 @@ class Job:
         spec, (training, held_out, parent, *_) = self.spec, self.envs
         given = {name: getattr(spec, name) for name in SIZES} | dict(flat_settings(spec.algo))
         # A path still names an unfinished run that has gone on since, as a digest would not.
-        is_path = isinstance(spec.init, str | PathLike)
+        is_named = isinstance(spec.init, str | PathLike) or self.envs.teacher is not None
+        others = (each for each in (spec.init, spec.baseline) if each is not None)
         worked_out = {
             "env": training.name,
             "env_kwargs": training.factory.kwargs,
@@ -74,7 +81,11 @@ class Job:
             "code_digest": self.method.code_digest,
             "settings": asdict(cast(Any, self.method)),
             "resolved": dict(self.problem.resolved),
-            "init": str(Path(spec.init)) if is_path else parent and digest_of(parent),
+            "init": name_of_agent(spec.init) if is_named else parent and digest_of(parent),
+            "baseline": self.envs.baseline and self.envs.baseline.name,
+            "own_controllers": [name_of_agent(each) for each in others if not is_ours(each)],
+            "objective": None if self.objective == MEAN_RETURN else str(self.objective),
+            "randomise": training.factory.randomise or None,
             "seed": spec.seed,
             "steps": self.plan.steps,
             "plan": asdict(self.plan),
@@ -92,20 +103,34 @@ def resolve(spec: RunSpec, envs: Envs) -> Job:
     nevers = tuple(str(c) for c in written if is_never(c, envs.unsigned) and not spec.cover)
     constraints = held(written, nevers)
     sizes = replace(spec, repeat=spec.repeat or envs.parent.repeat) if envs.parent else spec
-    trained, senses = method.trains_for(constraints), _senses(spec, envs)
+    objective = parse_objective(spec.objective or preset.objective)
+    if spec.objective and objective != MEAN_RETURN and not method.takes_objectives:
+        raise InputError(
+            f"{method.name} trains only for the mean return, and cannot {objective}. "
+            "Use tail-sac or tail-ppo, or leave out objective."
+        )
+    trained, senses = _trained(method, constraints, objective), _senses(spec, envs)
+    goals = goals_of(constraints, objective)
     guess = replace(sizes, steps=spec.steps or spec.total_steps, total_steps=None)
-    plan, wanted = make_plan(guess, envs, constraints, Schedule()), Schedule()
+    plan, wanted = make_plan(guess, envs, goals, Schedule()), Schedule()
     for _ in range(2):  # the other sizes follow from the steps, which the first answer may change
         wanted = method.rollout_schedule(_problem(spec, envs, trained, plan, senses))
-        plan = make_plan(sizes, envs, constraints, wanted)
+        plan = make_plan(sizes, envs, goals, wanted)
     if spec.cover and not (wanted.dialled and len(constraints) == 1):
         raise InputError("cover is a range for the limit of one constraint, and needs tail-sac.")
     if plan.repeat > 1 and envs.training.observations.mask:
         raise InputError("An action that is held could become illegal. With masks, omit repeat.")
     method = method.filled(_problem(spec, envs, trained, plan, senses))
     # What a method trains for may follow from a setting that has only now been filled.
-    problem = _problem(spec, envs, method.trains_for(constraints), plan, senses)
-    return Job(spec, envs, written, method, plan, problem, nevers)
+    problem = _problem(spec, envs, _trained(method, constraints, objective), plan, senses)
+    return Job(spec, envs, written, method, plan, problem, nevers, objective)
+
+
+def _trained(
+    method: Method, constraints: tuple[Constraint, ...], objective: Objective
+) -> tuple[Constraint, ...]:
+    taken = as_trained(objective) if method.takes_objectives else MEAN_RETURN
+    return goals_of(method.trains_for(constraints), taken)
 
 
 def as_begun(job: Job, config: dict[str, Any]) -> Job:
@@ -117,12 +142,16 @@ def as_begun(job: Job, config: dict[str, Any]) -> Job:
     nevers = compat.nevers(config)
     constraints = held(job.constraints, nevers)
     problem = _problem(
-        job.spec, envs, job.method.trains_for(constraints), plan, compat.senses(config)
+        job.spec,
+        envs,
+        _trained(job.method, constraints, job.objective),
+        plan,
+        compat.senses(config),
     )
     problem = replace(problem, resolved={**problem.resolved, **compat.resolved(config, problem)})
     method = with_settings(job.spec.algo.filled(problem), flattened(config["settings"]))
-    problem = replace(problem, constraints=method.trains_for(constraints))
-    return Job(job.spec, envs, job.constraints, method, plan, problem, nevers)
+    problem = replace(problem, constraints=_trained(method, constraints, job.objective))
+    return Job(job.spec, envs, job.constraints, method, plan, problem, nevers, job.objective)
 
 
 def _senses(spec: RunSpec, envs: Envs) -> Senses:
@@ -160,5 +189,6 @@ def _problem(
         cover=spec.cover,
         senses=senses,
         ends_early=env_info.ends_early,
+        taught=envs.teacher is not None,
     )
     return replace(problem, resolved=defaults.settings(problem, env_info.preset.settings))

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from tailbound.algos import TailSAC
@@ -16,17 +17,22 @@ from tailbound.hardware.precision import users_precision
 from tailbound.hardware.program import RUN_ONCE, Program
 from tailbound.judge.evaluate import open_judge
 from tailbound.learn.constraints.targets import aim, past_its_aim
+from tailbound.learn.imitation import imitated, pupil_for
 from tailbound.learn.problem import Aims
+from tailbound.policy.policy import Policy
+from tailbound.risk.constraint import Objective, limits_of, objective_of
 from tailbound.rollout.backend import Backend, open_backend
 from tailbound.rollout.rounds import RoundSpec, Trainer, keys_at, strongly_typed
+from tailbound.runs.advice import advice
 from tailbound.runs.contract import notes_of, require_first_state, require_new_names
+from tailbound.runs.controllers import name_of_agent
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.folder import Folder, NoFolder
 from tailbound.runs.inheritance import bequeathed
 from tailbound.runs.job import Job
 from tailbound.runs.progress import Progress
 from tailbound.runs.saved import Run
-from tailbound.runs.shipping import final_verdict, pick
+from tailbound.runs.shipping import final_verdict, pick, with_baseline
 from tailbound.runs.snapshots import Snapshots
 from tailbound.runs.step_count import StepCount
 from tailbound.text import Say
@@ -50,21 +56,27 @@ class Training(NamedTuple):
     episode_log: EpisodeLog
     aims: Aims
     snapshots: Snapshots
+    taught: Policy | None = None
+    """The first policy, if that imitates a controller. It is shipped unless it is bettered."""
 
 
 def run(job: Job, folder: Folder | NoFolder, progress: Progress) -> Run:
     began, say, plan = time.monotonic(), progress.announce, job.plan
+    pupil = _pupil(job, folder, say) if job.problem.taught else None
     with backends(job, job.step_count, say) as (backend, judge):
         progress.announce_duration(backend.processes)
-        training, trainer = _start(job, backend)
+        training, trainer = _start(job, backend, pupil)
         training = folder.restore(training)
         began -= float(training.seconds)
         with progress.training(int(training.rounds) * plan.steps_per_round):
-            training = _train(job, trainer, training, folder, progress, began)
+            rows = folder.rows()
+            training = _train(job, trainer, training, folder, progress, began, rows)
         snapshots = training.snapshots.with_last(job.method.policy(training.state))
-        choice = pick(job, snapshots, training.episode_log, backend, say)
+        choice = pick(job, snapshots, training.episode_log, backend, say, training.taught)
         policy, verdict = final_verdict(job, choice, training.episode_log, judge(), say)
-    verdict = replace(verdict, notes=(*verdict.notes, *notes_of(job, training.state, policy)))
+    verdict = with_baseline(job, verdict, say)
+    notes = *advice(job, rows, choice, verdict), *notes_of(job, training.state, policy)
+    verdict = replace(verdict, notes=(*verdict.notes, *notes))
     steps, seconds = int(training.rounds) * plan.steps_per_round, time.monotonic() - began
     count = sum(job.step_count._replace(training=steps))
     return folder.finish(Run(policy, verdict, job.config(), steps, seconds, None, count))
@@ -92,17 +104,28 @@ def backends(
         yield backend, judge
 
 
-def _start(job: Job, backend: Backend) -> tuple[Training, Trainer]:
+def _pupil(job: Job, folder: Folder | NoFolder, say: Say) -> Policy:
+    """A run that continues has it in its checkpoint, and needs only its shape."""
+    method, key = job.method, keys_at(job.seeds.key(), -1)[0]
+    pupil = pupil_for(jax.eval_shape(lambda: method.policy(method.init(job.problem, key))), key)
+    if folder.has_checkpoint:
+        return pupil
+    say(f"imitating {name_of_agent(job.spec.init)} for {job.envs.lessons:,} steps")
+    return imitated(pupil, job.envs.teacher, job.env_info, job.envs.lessons, job.seeds)
+
+
+def _start(job: Job, backend: Backend, pupil: Policy | None = None) -> tuple[Training, Trainer]:
     method, problem, plan = job.method, job.problem, job.plan
     seeds, mesh = job.seeds, lanes() if method.two_lanes else None
 
-    def init(key: Any) -> Any:
-        return strongly_typed(method.init(problem, keys_at(key, -1)[0]))
+    def init(key: Any, pupil: Policy | None) -> Any:
+        begun = replace(problem, parent=pupil) if pupil else problem
+        return strongly_typed(method.init(begun, keys_at(key, -1)[0]))
 
     def update(state: Any, segment: Any, aims: Aims, iteration: Any, key: Any) -> Any:
         return method.update(problem, state, segment, aims, iteration / problem.iterations, key)
 
-    state = Program(init, RUN_ONCE)(seeds.key())
+    state = Program(init, RUN_ONCE)(seeds.key(), pupil)
     if isinstance(method, TailSAC):
         state = bequeathed(job, state)
     if method.code_digest:
@@ -111,7 +134,8 @@ def _start(job: Job, backend: Backend) -> tuple[Training, Trainer]:
     kept = backend.start(policy, seeds), log, _aims(job, log, 0), Snapshots.init(policy)
     rounds = RoundSpec(update, method.policy, plan.segment_length, plan.iterations, seeds, mesh)
     rounds = rounds._replace(total=problem.iterations, overlaps=method.learns_while_collecting)
-    return Training(np.array(0), np.array(0.0), state, *kept), backend.trainer(rounds)
+    first = Training(np.array(0), np.array(0.0), state, *kept, policy if pupil else None)
+    return first, backend.trainer(rounds)
 
 
 def _train(
@@ -121,13 +145,16 @@ def _train(
     folder: Folder | NoFolder,
     progress: Progress,
     began: float,
+    rows: list[Row],
 ) -> Training:
+    """It adds to `rows`."""
     callback = job.spec.callback
     due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
     try:
         while training.rounds < job.plan.rounds:
             following, row = _round(job, trainer, training, began)
             folder.log(row)
+            rows.append(row)
             training = following
             progress.update(row)
             if callback and _says_stop(users_precision()(callback)(dict(row))):
@@ -166,25 +193,25 @@ def _round(job: Job, trainer: Trainer, training: Training, began: float) -> tupl
     snapshots = training.snapshots
     if len(latest):
         excess = _excess(job, latest, aims)
-        snapshots = snapshots.updated(
-            job.method.policy(state), excess, latest[:, 0].mean(), rounds / planned
-        )
+        objective = objective_of(job.problem.constraints)
+        merit = objective.merit(latest[:, job.problem.column(objective)])
+        snapshots = snapshots.updated(job.method.policy(state), excess, merit, rounds / planned)
     row |= _measured(job, latest)
     require_new_names(job, metrics, row)
     row |= {name: float(np.mean(values)) for name, values in metrics.items()}
     row |= {
         f"aim of {c}": float(limit)
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)
-        if job.method.follows_aims
+        if job.method.follows_aims and not isinstance(c, Objective)
     }
-    kept = state, env_state, episode_log, aims, snapshots
+    kept = state, env_state, episode_log, aims, snapshots, training.taught
     return Training(np.array(rounds), np.array(seconds), *kept), row
 
 
 def _measured(job: Job, totals: np.ndarray) -> Row:
     if not len(totals):
-        return dict.fromkeys(["return", *(c.quantity for c in job.constraints)], math.nan)
-    risks = {c.quantity: c.estimate(totals[:, job.problem.column(c)]) for c in job.constraints}
+        return dict.fromkeys(["return", *(c.quantity for c in job.goals)], math.nan)
+    risks = {c.quantity: c.estimate(totals[:, job.problem.column(c)]) for c in job.goals}
     return {"return": float(totals[:, 0].mean()), **risks}
 
 
@@ -193,6 +220,7 @@ def _excess(job: Job, totals: np.ndarray, aims: Aims) -> float:
     excesses = [
         past_its_aim(c, totals[:, job.problem.column(c)], limit) / (abs(c.allowed) or 1)
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)
+        if not isinstance(c, Objective)
     ]
     return float(max(excesses, default=0))
 
@@ -204,7 +232,7 @@ def _aims(job: Job, episode_log: EpisodeLog, progress: float) -> Aims:
     constraints, episodes = job.problem.constraints, job.plan.episodes
     columns = [latest[:, job.problem.column(c)] for c in constraints]
     pairs = [
-        aim(c, totals, histories[c.total], episodes, progress, len(constraints))
+        aim(c, totals, histories[c.total], episodes, progress, len(limits_of(constraints)))
         for c, totals in zip(constraints, columns, strict=True)
     ]
     arrays: Any = np.array([p[0] for p in pairs], np.float32), np.array([p[1] for p in pairs], bool)

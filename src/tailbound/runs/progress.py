@@ -10,6 +10,7 @@ from datetime import timedelta
 import rich.progress
 from rich.console import Console
 
+from tailbound.envs.host.ranges import ranges_in_words
 from tailbound.judge.sampling import learns
 from tailbound.risk.constraint import Constraint
 from tailbound.runs.history import AUTO
@@ -59,8 +60,10 @@ class Progress:
 
     def introduce(self, out: object) -> None:
         job, plan = self._job, self._job.plan
-        self.announce(in_words(job.env_info.name, job.constraints))
-        if job.problem.constraints != job.constraints:
+        self.announce(in_words(job.env_info.name, job.goals))
+        if ranges := job.env_info.factory.randomise:
+            self.announce(f"each episode draws its own {ranges_in_words(ranges)}.")
+        if job.problem.constraints != job.goals:
             instead = " and ".join(map(str, job.problem.constraints)) or "the return alone"
             self.announce(f"{job.method.name} trains for {instead}; the verdict judges the above.")
         self.announce(
@@ -106,7 +109,7 @@ class Progress:
 
     def update(self, row: Mapping[str, float]) -> None:
         steps, first = self._job.plan.steps, self._first
-        shown = ("return", *(constraint.quantity for constraint in self._job.constraints))
+        shown = ("return", *(constraint.quantity for constraint in self._job.goals))
         parts = [f"{row['steps'] / steps:4.0%}"]
         parts += [
             f"{name} {figure(row[name], digits=3)}" for name in shown if math.isfinite(row[name])

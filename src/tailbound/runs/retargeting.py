@@ -15,14 +15,17 @@ from tailbound.algos import TailSAC
 from tailbound.envs.foreign.interpreter import located
 from tailbound.errors import InputError
 from tailbound.judge import tasks
+from tailbound.judge.baseline import Baseline
 from tailbound.learn import defaults
 from tailbound.learn.priced.charges import has_shape_of
 from tailbound.policy.origin import PlayedTask
 from tailbound.policy.priced import Dial, Priced, covered, has_budget
-from tailbound.risk.constraint import Constraint, as_hard, is_hard
-from tailbound.risk.grammar import parse_all, parse_saved
+from tailbound.risk.constraint import Constraint, as_hard, goals_of, is_hard, limits_of
+from tailbound.risk.grammar import parse_all, parse_objective, parse_saved
 from tailbound.risk.measures import Chance
 from tailbound.runs import compat
+from tailbound.runs.advice import advice
+from tailbound.runs.controllers import agent_for, name_of_agent
 from tailbound.runs.envs import Envs, looked_at
 from tailbound.runs.episode_log import EpisodeLog
 from tailbound.runs.folder import Folder, claim
@@ -31,7 +34,7 @@ from tailbound.runs.loop import backends
 from tailbound.runs.nevers import is_never
 from tailbound.runs.progress import announce, in_words
 from tailbound.runs.saved import METRICS, Run
-from tailbound.runs.shipping import calibrated, final_verdict
+from tailbound.runs.shipping import calibrated, final_verdict, with_baseline
 from tailbound.runs.spec import RunSpec
 from tailbound.text import number
 
@@ -47,7 +50,7 @@ def retargeted(run: Run, asked: RunSpec) -> Run:
     hard = parse_saved(compat.nevers(run.config))
     unsigned = frozenset(c.total.signal for c in hard if not is_never(c, ()))
     wanted = parse_all(asked.constraint or "none")
-    constraints = _matched(wanted, memory.constraints, run.config["cover"], unsigned)
+    constraints = _matched(wanted, limits_of(memory.constraints), run.config["cover"], unsigned)
     job = _job(run, asked, constraints, unsigned)
     config = job.config() | {name: run.config[name] for name in ("steps", "settings", "cover")}
     out = None if asked.out is None else Path(asked.out)
@@ -65,6 +68,8 @@ def retargeted(run: Run, asked: RunSpec) -> Run:
                 job, policy, _first_dial(run, memory, constraints), log, backend, say
             )
             policy, verdict = final_verdict(job, choice, log, judge(), say)
+        verdict = with_baseline(job, verdict, say)
+        verdict = replace(verdict, notes=(*verdict.notes, *advice(job, [], choice, verdict)))
         made = Run(policy, verdict, config, run.steps, time.monotonic() - began, None, sum(count))
         return replace(folder.finish(made), path=out)
 
@@ -111,9 +116,11 @@ def _job(
     """Its seed is its own, so that the verdict's episodes are not those of the run's."""
     policy, origin, written = run.policy, run.policy.origin, [str(c) for c in constraints]
 
+    goals = goals_of(constraints, parse_objective(origin.objective))
+
     def inspected(task: PlayedTask, env: Any, kwargs: Mapping[str, Any] | None) -> Any:
         factory = tasks.factory_like(task, located(env, asked.env_python), kwargs)
-        return tasks.env_info_for(policy, task, factory, constraints, None)
+        return tasks.env_info_for(policy, task, factory, goals, None)
 
     def look() -> Envs:
         training, held_out = inspected(origin.task, asked.env, asked.env_kwargs), None
@@ -121,12 +128,17 @@ def _job(
             task = origin.held_out or origin.task
             same = asked.eval_env is None and task.env == origin.task.env
             held_out = inspected(task, asked.env if same else asked.eval_env, asked.eval_env_kwargs)
-        return Envs(training, held_out, policy, unsigned=unsigned)
+        envs = Envs(training, held_out, policy, unsigned=unsigned)
+        if asked.baseline is None:
+            return envs
+        name, agent = name_of_agent(asked.baseline), agent_for(asked.baseline)
+        return envs._replace(baseline=Baseline.of(name, agent, held_out or training, goals))
 
     seed = zlib.crc32(repr((run.config["seed"], asked.seed, written)).encode())
     spec = replace(
         asked,
         constraint=written,
+        objective=origin.objective,
         algo=TailSAC(width=policy.network.widths[0]),
         init=policy,
         seed=seed,
@@ -145,4 +157,5 @@ def _first_dial(run: Run, memory: Priced, constraints: Sequence[Constraint]) -> 
         (new.threshold - old.threshold) * has_budget(new)
         for new, old in zip(constraints, before, strict=True)
     ]
-    return Dial(log_prices, budgets + moves)
+    budgets[: len(moves)] += moves  # an objective's comes last, and stays
+    return Dial(log_prices, budgets)

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailbound.errors import InputError
-from tailbound.judge.verdict import Verdict
+from tailbound.judge.verdict import Verdict, compared
 from tailbound.policy.description import describe, skeleton
 from tailbound.policy.policy import Policy
 from tailbound.risk.check import Check
+from tailbound.risk.grammar import parse_objective
 from tailbound.runs import compat, unsealed
 from tailbound.runs.files import (
     FORMAT_2,
@@ -30,7 +31,7 @@ from tailbound.runs.files import (
 from tailbound.runs.seals import SEAL, digest_of_text, is_intact, sealed
 
 CONFIG, POLICY, VERDICT = "config.json", "policy.safetensors", "verdict.json"
-EPISODES, METRICS = "episodes.csv", "metrics.csv"
+EPISODES, METRICS, BASELINE = "episodes.csv", "metrics.csv", "baseline.csv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,25 +58,49 @@ class Saved(NamedTuple):
     """What `Run.to_json` gave."""
     checks: tuple[Check, ...]
     policy: tuple[dict[str, np.ndarray], dict[str, Any]]
-    episodes: bytes
+    episodes: list[bytes]
+    """Ours, and then any of a baseline."""
 
     def verdict(self) -> Verdict:
         """Parsing the episodes takes longer than all the rest, and a table seldom needs them."""
-        header, *rows = self.episodes.decode("utf-8-sig").splitlines()
-        if not rows:
-            raise ValueError(f"{EPISODES} is cut short")
-        columns = np.loadtxt(rows, delimiter=",", comments=None, quotechar='"', ndmin=2).T
-        totals = dict(zip(next(csv.reader([header])), columns, strict=True))
-        return Verdict(self.checks, totals, tuple(self.record.get("notes", ())))
+        verdict = _verdict_from(self.record, self.checks, self.episodes[0])
+        if not (theirs := self.record.get("baseline")):
+            return verdict
+        checks = tuple(Check(**check) for check in theirs["checks"])
+        other = _verdict_from(theirs, checks, self.episodes[1])
+        return replace(verdict, baseline=compared(verdict, other, theirs["name"]))
+
+
+def _verdict_from(record: dict[str, Any], checks: tuple[Check, ...], episodes: bytes) -> Verdict:
+    header, *rows = episodes.decode("utf-8-sig").splitlines()
+    if not rows:
+        raise ValueError(f"{EPISODES} is cut short")
+    columns = np.loadtxt(rows, delimiter=",", comments=None, quotechar='"', ndmin=2).T
+    names, notes = next(csv.reader([header])), tuple(record.get("notes", ()))
+    if "objective" not in record:  # up to 0.5.0, there was no column of seeds either
+        return Verdict(checks, dict(zip(names, columns, strict=True)), notes)
+    totals = dict(zip(names[:-1], columns[:-1], strict=True))
+    goal, seeds = parse_objective(record["objective"]["objective"]), columns[-1].astype(np.int64)
+    return Verdict(checks, totals, notes, goal, seeds, record.get("randomise", {}))
+
+
+def _as_csv(verdict: Verdict) -> bytes:
+    text, seeds = (
+        io.StringIO(),
+        np.arange(verdict.episodes) if verdict.seeds is None else verdict.seeds,
+    )
+    columns = (column.tolist() for column in (*verdict.totals.values(), seeds))
+    csv.writer(text).writerows([[*verdict.totals, "seed"], *zip(*columns, strict=True)])
+    return text.getvalue().encode()
 
 
 def save_run(path: Path, run: Run) -> None:
     # The seal covers the time taken, so it stays out of the policy, whose bytes must repeat.
     save_tree(path / POLICY, run.policy, {"policy": describe(run.policy), "sealed": True}, FORMAT_2)
-    text = io.StringIO()
-    columns = (column.tolist() for column in run.verdict.totals.values())
-    csv.writer(text).writerows([list(run.verdict.totals), *zip(*columns, strict=True)])
-    write_atomically(path / EPISODES, episodes := text.getvalue().encode())
+    baseline = run.verdict.baseline
+    episodes = [_as_csv(run.verdict), *([_as_csv(baseline.verdict)] if baseline else [])]
+    for name, table in zip((EPISODES, BASELINE), episodes, strict=False):
+        write_atomically(path / name, table)
     record = sealed(run.to_json(), _behind_verdict(path, load_config(path), episodes))
     write_json(path / VERDICT, record)  # last, because it marks the run as finished
 
@@ -107,11 +132,13 @@ def verified(path: Path) -> Saved:
         )
     policy = _, header = read_tree(path / POLICY)
     try:
-        record, episodes = json.loads((path / VERDICT).read_bytes()), (path / EPISODES).read_bytes()
+        record = json.loads((path / VERDICT).read_bytes())
+        names = [EPISODES, *[BASELINE] * ("baseline" in record)]
+        episodes = [(path / name).read_bytes() for name in names]
         has_seal = "sealed" in header or SEAL in record
         if has_seal and not is_intact(record, _behind_verdict(path, config, episodes)):
             raise ValueError(
-                f"{VERDICT}, {EPISODES}, {CONFIG} or {POLICY} is not as it was written"
+                f"{VERDICT}, {', '.join(names)}, {CONFIG} or {POLICY} is not as it was written"
             )
         unknown = {name for check in record["checks"] for name in check} - _KNOWN_OF_A_CHECK
         if not (has_seal and unknown):
@@ -130,11 +157,11 @@ def verified(path: Path) -> Saved:
 _KNOWN_OF_A_CHECK = {field.name for field in fields(Check)}
 
 
-def _behind_verdict(path: Path, config: dict[str, Any], episodes: bytes) -> list[Any]:
+def _behind_verdict(path: Path, config: dict[str, Any], episodes: list[bytes]) -> list[Any]:
     """`own_env` is left out: it says only whether to ask before the folder is used again."""
     of_the_run = {name: value for name, value in config.items() if name != "own_env"}
     policy = hashlib.sha256((path / POLICY).read_bytes()).hexdigest()
-    return [of_the_run, digest_of_text(episodes), policy]
+    return [of_the_run, *map(digest_of_text, episodes), policy]
 
 
 def _require_consistent(saved: Saved, seal: str | None) -> None:

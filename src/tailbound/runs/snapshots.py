@@ -21,18 +21,16 @@ class Snapshots(NamedTuple):
     averaged: np.ndarray
     best: Policy
     best_rank: np.ndarray
-    """How far its training episodes' risk was past the aims, and then minus their return."""
+    """How far its training episodes' risk was past the aims, and then minus their merit."""
     earlier: Policy
 
     @classmethod
     def init(cls, policy: Policy) -> "Snapshots":
         return cls(policy, np.array(0), policy, np.full(2, np.inf), policy)
 
-    def updated(
-        self, policy: Policy, excess: float, mean_return: float, progress: float
-    ) -> "Snapshots":
+    def updated(self, policy: Policy, excess: float, merit: float, progress: float) -> "Snapshots":
         averaged = int(self.averaged) + 1 if progress >= AVERAGE_FROM else 0
-        rank = (max(excess, 0), -mean_return) if progress >= BEST_FROM else (np.inf, np.inf)
+        rank = (max(excess, 0), -merit) if progress >= BEST_FROM else (np.inf, np.inf)
         better = rank <= tuple(self.best_rank)
         return Snapshots(
             average=_blend(self.average, policy, 1 / averaged) if averaged > 1 else policy,

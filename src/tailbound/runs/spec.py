@@ -9,7 +9,9 @@ from typing import Any
 
 from tailbound import algos
 from tailbound.algos.method import Method
+from tailbound.envs.worlds import as_ranges
 from tailbound.errors import InputError
+from tailbound.risk.grammar import parse_objective
 from tailbound.runs.board import require_tensorboard
 from tailbound.runs.history import AUTO, as_history
 from tailbound.sizes import LARGEST, require_sizes
@@ -24,7 +26,7 @@ class Role(Enum):
     TASK = auto()
     """It changes the task, so runs that differ in it are not compared."""
     START = auto()
-    """It is what training starts from."""
+    """It is a policy that training starts from, or is compared with."""
     TRAINING = auto()
     """It changes the result on a given task."""
     CODE = auto()
@@ -47,6 +49,9 @@ class RunSpec:
     env: Any = _argument(Role.IDENTITY, str)
     constraint: Constraints = _argument(Role.IDENTITY)
     algo: Any = _argument(Role.IDENTITY, str)
+    objective: Any = _argument(Role.TASK, str)
+    randomise: Any = _argument(Role.TASK, dict)
+    baseline: Any = _argument(Role.START, str)
     steps: int | None = _argument(Role.TRAINING)
     total_steps: int | None = _argument(Role.TRAINING)
     cover: Any = _argument(Role.TRAINING, list)
@@ -85,6 +90,10 @@ class RunSpec:
         object.__setattr__(self, "history", as_history(self.history))
         if self.env_python is not None:
             object.__setattr__(self, "env_python", str(self.env_python))
+        if self.objective is not None:
+            object.__setattr__(self, "objective", str(parse_objective(self.objective)))
+        if self.randomise is not None:
+            object.__setattr__(self, "randomise", as_ranges(self.randomise) or None)
         if self.cover is not None:
             object.__setattr__(self, "cover", _range(self.cover))
         for name, value in list(vars(self).items()):  # JSON cannot hold NumPy's numbers
@@ -111,7 +120,7 @@ SIZES = tuple(name for name in arguments(Role.TASK, Role.TRAINING) if name in LA
 """These are worked out unless given, so a config has each twice: as asked, and as it came out."""
 SAVED = tuple(name for name in arguments(Role.TASK, Role.START, Role.TRAINING) if name not in SIZES)
 """A config holds each of these under its own name."""
-OTHER_KEYS = "envs algos constraints seeds block variants ray slurm on json help"
+OTHER_KEYS = "envs algos constraints seeds block variants ray slurm on json help randomize"
 """The command and a sweep's file use these names too."""
 
 
@@ -119,7 +128,7 @@ def method_for(algo: Any) -> Method:
     """Each setting becomes a flag and a key of a sweep, and is saved as JSON."""
     method = algos.resolve(algo)
     taken = {*DEFAULTS, *OTHER_KEYS.split(), "name", "code_digest", "rollout_schedule"}
-    taken |= {"learns_while_collecting", "remembers"}
+    taken |= {"learns_while_collecting", "remembers", "takes_objectives"}
     for name, value in algos.flat_settings(method):
         if name in taken:
             raise InputError(

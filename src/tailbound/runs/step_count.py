@@ -8,7 +8,9 @@ from typing import NamedTuple
 from tailbound.envs.host.trial import TRACE_STEPS
 from tailbound.envs.info import EnvInfo
 from tailbound.errors import InputError
+from tailbound.judge.evaluate import HOST_SLOTS
 from tailbound.learn import defaults
+from tailbound.policy.policy import Policy
 from tailbound.risk.check import fewest_episodes
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.fair_samples import most_plays
@@ -17,6 +19,8 @@ from tailbound.runs.spec import RunSpec
 
 FEWEST_DECISIONS = 256
 """A run of fewer is not worth starting."""
+MOST_OF_THE_SPARE = 1.3
+"""Where the least verdict takes much of a total, this leaves training over a third of the rest."""
 
 
 class Judging(NamedTuple):
@@ -34,11 +38,15 @@ class StepCount(NamedTuple):
     training: int
     validation: int
     verdict: int
+    baseline: int = 0
 
     @classmethod
     def of(cls, envs: Envs, slots: int, steps: int, repeat: int, judging: Judging) -> "StepCount":
         judged = envs.held_out or envs.training
-        played = judging.candidates * _in_batches(envs.training, judging.validation_episodes)
+        candidates = (
+            judging.candidates + 1 if envs.lessons and judging.candidates else judging.candidates
+        )
+        played = candidates * _in_batches(envs.training, judging.validation_episodes)
         verdict = _in_batches(judged, most_plays(judged, judging.episodes, slots > 1))
         # Each worker shows that its copy plays the same. Their number must change no plan.
         shown = sum(
@@ -47,16 +55,19 @@ class StepCount(NamedTuple):
             if each and not (each.pure or each.factory.slots)
         )
         return cls(
-            envs.looked + shown,
+            envs.looked + envs.lessons + shown,
             steps,
             played * _length(envs.training, repeat),
             verdict * _length(judged, repeat),
+            _of_baseline(envs, slots, judging.episodes),
         )
 
     def __str__(self) -> str:
         return (
             f"{sum(self):,} simulator steps in all: {self.look:,} to look, {self.training:,} to "
             f"train, {self.validation:,} to choose and {self.verdict:,} to judge"
+            + f", and {self.baseline:,} for the baseline"
+            * bool(self.baseline)
         )
 
 
@@ -93,7 +104,7 @@ def split_total(
     for_verdict, for_validation = (
         spare * share / (verdict + validation)
         if spec.steps
-        else min(total * share, spare * 2 * share)
+        else min(total * share, spare * MOST_OF_THE_SPARE * share)
         for share in (verdict, validation)
     )
     episodes = least[1]
@@ -104,6 +115,17 @@ def split_total(
     each = 2 + int(for_validation / candidates / _length(env_info, repeat))
     judging = Judging(episodes, candidates, min(each, max(episodes // 4, 2)))
     return spec.steps or total - count(0, *judging), judging
+
+
+def _of_baseline(envs: Envs, slots: int, episodes: int) -> int:
+    if not (baseline := envs.baseline):
+        return 0
+    judged, ours = envs.held_out or envs.training, isinstance(baseline.agent, Policy)
+    plays = most_plays(judged, baseline.episodes(episodes), slots > 1)
+    if not ours:  # it follows one slot of a batch, while the others keep step
+        return plays * judged.horizon * (judged.factory.slots or 1)
+    shown = 0 if judged.pure else (HOST_SLOTS + 8) * TRACE_STEPS  # its copies are compared anew
+    return shown + _in_batches(judged, plays) * _length(judged, baseline.agent.repeat)
 
 
 def _in_batches(env_info: EnvInfo, episodes: int) -> int:

@@ -112,6 +112,7 @@ def _axes(table: Mapping[str, Any], settings: Sequence[str]) -> Axes:
     axes: Axes = {}
     for written, value in table.items():
         key = written.replace("-", "_")  # as a flag is spelled
+        key = "randomise" if key == "randomize" else key
         if key in MISPLACED:
             raise InputError(f"{written} {MISPLACED[key]}")
         _require_known(key, [*known, *MISPLACED])

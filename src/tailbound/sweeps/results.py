@@ -10,8 +10,9 @@ from tailbound.algos import METHODS
 from tailbound.envs import tasks
 from tailbound.errors import InputError
 from tailbound.risk.check import Check
-from tailbound.risk.constraint import PLAIN_RISK
-from tailbound.risk.grammar import parse_saved
+from tailbound.risk.constraint import MEAN_RETURN, PLAIN_RISK, Objective
+from tailbound.risk.grammar import parse_objective, parse_saved
+from tailbound.risk.objective import Estimate
 from tailbound.runs.config import flattened
 from tailbound.runs.files import FORMAT, FORMAT_2, damaged, newer_format, write_atomically
 from tailbound.runs.saved import CONFIG, VERDICT, load_config, verified
@@ -41,11 +42,16 @@ class Result:
     error: str | None = None
     mean_return: float | None = None
     risks: tuple[float, ...] = ()
-    """One for each constraint. With none, it is the average return of the worst 10% of episodes."""
+    """One for each constraint, and then the objective's if it is not the mean return. With neither,
+    it is the average return of the worst 10% of episodes."""
     checks: tuple[Check, ...] = field(default=(), repr=False)
     episodes: int | None = None
     steps: int | None = None
     seconds: float | None = None
+    objective: Estimate | None = None
+    """Runs of 0.5.0 and before have none."""
+    baseline: Mapping[str, Any] | None = field(default=None, repr=False)
+    """The comparison, as JSON holds it."""
 
     @classmethod
     def of(cls, cell: Cell, out: Path) -> "Result":
@@ -73,6 +79,10 @@ class Result:
     def finished(self) -> bool:
         return self.mean_return is not None
 
+    @property
+    def goal(self) -> Objective:
+        return parse_objective(self.objective.objective) if self.objective else MEAN_RETURN
+
     def as_it_stands(self, error: str | None = None) -> "Result":
         """The result with its verdict if there is one, or else as failed if there is an `error`."""
         if self.finished:
@@ -89,9 +99,15 @@ class Result:
         if not self._is_run_of(saved.config):
             raise damaged(self.path, "it holds the verdict of another run")
         risks = [check.estimate for check in saved.checks]
+        if found := saved.record.get("objective"):
+            risks += [found["estimate"]] * (found["objective"] != str(MEAN_RETURN))
         risks = risks or [PLAIN_RISK.estimate(saved.verdict().totals["return"])]
         names = ("status", "mean_return", "episodes", "steps", "seconds")
         figures = {name: saved.record[name] for name in names}
+        figures |= {
+            "objective": found and Estimate(**found),
+            "baseline": saved.record.get("baseline"),
+        }
         return replace(self, error=None, checks=saved.checks, risks=tuple(risks), **figures)
 
     def _is_run_of(self, config: Mapping[str, Any]) -> bool:

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailbound.risk.constraint import PLAIN_RISK, Constraint
+from tailbound.risk.constraint import MEAN_RETURN, PLAIN_RISK, Constraint, Objective, goals_of
 from tailbound.risk.grammar import parse_saved
 from tailbound.runs.spec import Role, arguments
 from tailbound.sweeps.cell import as_text
@@ -39,7 +39,17 @@ class Row:
     @property
     def measured(self) -> tuple[Constraint, ...]:
         """Whose left-hand sides are the risks."""
-        return self.constraints or (PLAIN_RISK,)
+        return goals_of(self.constraints, self.goal) or (PLAIN_RISK,)
+
+    @property
+    def goal(self) -> Objective:
+        return self.finished[0].goal if self.finished else MEAN_RETURN
+
+    @property
+    def merit(self) -> float:
+        """The objective's mean over seeds, signed so that high is good."""
+        values = self.returns if self.goal == MEAN_RETURN else self.risks(-1)
+        return float(-values.mean() if self.goal.is_ceiling else values.mean())
 
     @cached_property
     def finished(self) -> list[Result]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tailbound.risk.constraint import PLAIN_RISK
+from tailbound.risk.constraint import MEAN_RETURN, PLAIN_RISK, goals_of
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import STATUSES, Result, folder_of
 from tailbound.sweeps.summary import Row
@@ -46,11 +46,13 @@ HEADER = Line(
 
 
 def line_of(row: Row) -> Line:
-    limits = "; ".join(row.results[0].constraints) or f"none; risk is {PLAIN_RISK.quantity}"
+    goals = [*row.results[0].constraints, *map(str, goals_of((), row.goal))]
+    limits = "; ".join(goals) or f"none; risk is {PLAIN_RISK.quantity}"
     task, method = (" ".join(name.split()) for name in (row.task, row.method))
     if not row.finished:
         return Line(task, limits, method, "", "", "", "", seeds_in_words(row))
-    sides = [constraint.limit for constraint in row.constraints] or [None]
+    sides: list[Any] = [constraint.limit for constraint in row.constraints]
+    sides += [None] * (len(row.measured) - len(sides))
     return Line(
         task,
         limits,
@@ -137,6 +139,15 @@ def record_of(result: Result, out: Path) -> dict[str, Any]:
         figures = {"risk": check.estimate, "lower": check.lower, "upper": check.upper}
         record |= {
             name + suffix: value for name, value in {**figures, "limit": check.limit}.items()
+        }
+    if (found := result.objective) and result.goal != MEAN_RETURN:
+        record |= {
+            f"objective_{name}": vars(found)[name] for name in ("estimate", "lower", "upper")
+        }
+    if theirs := result.baseline:
+        record |= {f"baseline_{name}": theirs[name] for name in ("status", "mean_return")}
+        record |= {
+            f"gain_{name}": theirs["difference"][name] for name in ("estimate", "lower", "upper")
         }
     # A setting of the user's own method may be named like a result, which it must not replace.
     return record | {"setting_" * (k in record) + k: v for k, v in dict(result.options).items()}

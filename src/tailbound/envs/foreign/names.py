@@ -52,8 +52,8 @@ def look_up(name: str, kwargs: dict[str, Any]) -> Found:
     return Found(None if horizon == -1 else horizon, core, limited, folder, only, parameters)
 
 
-def make(name: str, kwargs: dict[str, Any]) -> Any:
-    value = _named(name)[0]
+def make(name: str, kwargs: dict[str, Any], /, **changes: Any) -> Any:
+    value, kwargs = _named(name)[0], {**kwargs, **changes}
     if hasattr(value, "entry_point"):
         return _from_spec(value, kwargs)
     if isinstance(value, type) or not hasattr(value, "step"):

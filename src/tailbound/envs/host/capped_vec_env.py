@@ -16,8 +16,8 @@ class OutOfSteps(InputError):
 
 
 class CappedVecEnv(VecEnv):
-    def __init__(self, inner: VecEnv, steps: int) -> None:
-        self._inner, self.left = inner, steps
+    def __init__(self, inner: Any, steps: int, episode_steps: int = 0) -> None:
+        self._inner, self.left, self._episode_steps = inner, steps, episode_steps
         self.size, self.processes = inner.size, inner.processes
         self.batched, self.ready = inner.batched, inner.ready
 
@@ -27,6 +27,11 @@ class CappedVecEnv(VecEnv):
     def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
         self._spend((self.size if self.batched else len(slots)) * repeat)
         return self._inner.step(slots, actions, repeat)
+
+    def env(self, slot: int) -> Any:
+        """An instance, for one episode of a policy that is not ours. It is paid for beforehand."""
+        self._spend(self._episode_steps)
+        return self._inner.env(slot)
 
     def close(self) -> None:
         self._inner.close()

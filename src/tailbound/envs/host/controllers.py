@@ -13,13 +13,19 @@ Control = Callable[[HostEnv, Any, HostStep | None], Any]
 
 def acting(controller: Any, seed: int) -> Control:
     """For one episode. The controller sees just what the environment gives."""
+    act = in_users_precision(episode_of(controller, seed))
+    return lambda env, observation, step: act(observation, env.info, step and step.reward)
+
+
+def episode_of(controller: Any, seed: int) -> Callable[[Any, Any, Any], Any]:
+    """From an observation, its `info` and the reward, which is None at first, to an action."""
     if not hasattr(controller, "episode"):
-        return in_users_precision(lambda env, observation, step: controller(observation))
+        return lambda observation, info, reward: controller(observation)
     episode = in_users_precision(controller.episode)(seed)
 
-    def act(env: HostEnv, observation: Any, step: HostStep | None) -> Any:
-        if step:
-            return episode.act(observation, step.info, step.reward)
-        return episode.act(observation, env.info) if MASK in env.info else episode.act(observation)
+    def act(observation: Any, info: Any, reward: Any) -> Any:
+        if reward is not None:
+            return episode.act(observation, info, reward)
+        return episode.act(observation, info) if MASK in info else episode.act(observation)
 
-    return in_users_precision(act)
+    return act

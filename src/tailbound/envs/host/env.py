@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from tailbound.envs.actions import Actions
 from tailbound.envs.host.plain_spaces import as_ours
+from tailbound.envs.host.ranges import NOISE, Range, drawn
 from tailbound.envs.host.simulator import Facts, Recipe, Simulator
 from tailbound.envs.host.watchdog import WATCHDOG
 from tailbound.envs.masks import read_mask
+from tailbound.envs.noise import noisy
 from tailbound.envs.observations import Observations
 from tailbound.envs.signals import read_signals, two_returns
 from tailbound.errors import InputError, explained
@@ -40,6 +42,8 @@ class HostConfig(NamedTuple):
     """The working folder that its file moved to when it was imported."""
     mass: float = 1.0
     """A factor on the mass of every MuJoCo body."""
+    ranges: tuple[Range, ...] = ()
+    """The disturbances that each seed draws a level of."""
     masked: Actions | None = None
     """The actions, if a mask says which of them are legal."""
     controller: Any = None
@@ -74,7 +78,12 @@ class HostEnv:
         self.controller, self._ended = config.controller, False
         self.info: Mapping[str, Any] = {}
         """That of the latest reset or step."""
-        recipe = Recipe(config.make, config.folder, config.draws_globally, config.mass)
+        self._ranges, self._noise = config.ranges, np.random.default_rng(0)
+        self.levels: dict[str, Any] = {}
+        """Those of this episode."""
+        recipe = Recipe(
+            config.make, config.folder, config.draws_globally, config.mass, config.ranges
+        )
         with explained(only_once):  # it was made once already, when its name was resolved
             self.simulator: Simulator = self._call(config.open, recipe)
         observations, actions, *rest = self.simulator.facts()
@@ -98,7 +107,9 @@ class HostEnv:
     def reset(self, seed: int | None = None) -> Any:
         self.steps, self._unread, self._earned, self._ended = 0, self._levels, 0.0, False
         observation, self.info = self._call(self.simulator.reset, seed)
-        return observation
+        if self._ranges and seed is not None:
+            self.levels, self._noise = drawn(self._ranges, seed), np.random.default_rng([seed, 2])
+        return self._with_noise(observation) if NOISE in self.levels else observation
 
     def step(self, action: Any) -> HostStep:
         self.steps += 1
@@ -116,6 +127,7 @@ class HostEnv:
         if self._on_return:
             self._require_one_return(signals[0], info.get("return"))
         self.info, self._ended = info, ended
+        observation = self._with_noise(observation) if NOISE in self.levels else observation
         return HostStep(observation, reward, info, signals, ended, bool(terminated))
 
     def flatten(self, observation: Any) -> NDArray[np.float32]:
@@ -144,6 +156,11 @@ class HostEnv:
 
     def close(self) -> None:
         self._call(self.simulator.close)
+
+    def _with_noise(self, observation: Any) -> Any:
+        """Another Python sends none while an action is held. The draws must still be the same."""
+        self._unspoilt = self._unspoilt if observation is None else observation
+        return noisy(self.facts.observation_space, self._unspoilt, self.levels[NOISE], self._noise)
 
     def _require_readings(self, signals: list[float], ended: bool) -> None:
         read = dict(zip(self.signals, signals, strict=True))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -10,16 +11,18 @@ from tailbound.envs.host import dialects, mujoco_warnings
 from tailbound.envs.host.attributes import Attributes, attributes_of, reseed_generators
 from tailbound.envs.host.dialects import MASK, core_of
 from tailbound.envs.host.generators import OwnGenerators
+from tailbound.envs.host.ranges import MASS, Range, as_arguments, drawn
 from tailbound.guard import Guard
 
 
 class Recipe(NamedTuple):
     """What `HostConfig` has of these names."""
 
-    make: Callable[[], Any]
+    make: Callable[..., Any]
     folder: str | None = None
     draws_globally: bool = False
     mass: float = 1.0
+    ranges: tuple[Range, ...] = ()
 
 
 class Facts(NamedTuple):
@@ -34,11 +37,8 @@ class Simulator:
         self._guard, self._seeds_globals = Guard(recipe.folder), recipe.draws_globally
         self._generators = OwnGenerators() if recipe.draws_globally else None
         mujoco_warnings.watch()
-        with self._guard:
-            self.env = env = recipe.make()
-        self._reset, self._mask = dialects.resetter(env), dialects.mask_method_of(env)
-        if recipe.mass != 1:
-            _scale_mass(core_of(env).model, recipe.mass)
+        self._recipe = recipe
+        self._make({})
 
     def facts(self) -> Facts:
         env, mode = self.env, getattr(self.env, "render_mode", None)
@@ -49,6 +49,8 @@ class Simulator:
     def reset(self, seed: int | None) -> tuple[Any, Mapping[str, Any]]:
         if seed is not None and self._generators and self._seeds_globals:
             self._generators.seed(seed)
+        if seed is not None and self._recipe.ranges:
+            self._enter(drawn(self._recipe.ranges, seed))
         observation, info = self._call(self._reset, seed)
         return observation, self._with_mask(info) if self._mask else info
 
@@ -94,6 +96,31 @@ class Simulator:
     def set(self, name: str, value: Any) -> None:
         setattr(core_of(self.env), name, value)
 
+    def _make(self, arguments: dict[str, Any]) -> None:
+        with self._guard:
+            self.env = env = self._recipe.make(**arguments)
+        self._reset, self._mask = dialects.resetter(env), dialects.mask_method_of(env)
+        self._bodies: Any = None
+        if self._recipe.mass != 1:
+            self._weigh(self._recipe.mass)
+
+    def _enter(self, levels: dict[str, Any]) -> None:
+        """An argument takes a new instance, as only the constructor knows what follows from it."""
+        if arguments := as_arguments(levels):
+            self.close()
+            with self._generators or nullcontext():
+                self._make(arguments)
+        if MASS in levels:
+            self._weigh(levels[MASS])
+
+    def _weigh(self, factor: float) -> None:
+        """As if every body were that much denser. CPPO's code leaves the inertias as they were."""
+        mujoco: Any = import_module("mujoco")
+        model = core_of(self.env).model
+        self._bodies = self._bodies or (model.body_mass.copy(), model.body_inertia.copy())
+        model.body_mass[:], model.body_inertia[:] = (factor * usual for usual in self._bodies)
+        mujoco.mj_setConst(model, mujoco.MjData(model))  # what the compiler derives from them
+
     def _with_mask(self, info: Mapping[str, Any]) -> Mapping[str, Any]:
         return info if MASK in info or not self._mask else {**info, MASK: self._call(self._mask)}
 
@@ -103,11 +130,3 @@ class Simulator:
                 return function(*arguments)
             with self._generators:
                 return function(*arguments)
-
-
-def _scale_mass(model: Any, factor: float) -> None:
-    """As if every body were that much denser. CPPO's code leaves the inertias as they were."""
-    mujoco: Any = import_module("mujoco")
-    model.body_mass[:] *= factor
-    model.body_inertia[:] *= factor
-    mujoco.mj_setConst(model, mujoco.MjData(model))  # what the compiler derives from them

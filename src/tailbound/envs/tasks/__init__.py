@@ -13,6 +13,7 @@ HORIZONS = {
     "gamble": 20,
     "lotto": 20,
     "invest": 20,
+    "hedge": 30,
     "four-room": 100,
     "point-goal": 1000,
     "car-goal": 1000,
@@ -32,6 +33,7 @@ class Preset:
 
     steps: int | None = None
     constraint: str = "none"
+    objective: str = "maximise mean(return)"
     repeat: int = 1
     settings: Mapping[str, float] = field(default_factory=dict, hash=False)
     """They replace the values of these names in `learn.defaults.settings`."""

@@ -24,7 +24,7 @@ from jaxtyping import Array, Float
 from tailbound.learn.constraints.multipliers import MOST, LogMultiplier, relative_error
 from tailbound.learn.constraints.window import FEWEST_TURNOVERS, Window
 from tailbound.learn.problem import Problem
-from tailbound.risk.constraint import Constraint
+from tailbound.risk.constraint import Constraint, Objective
 from tailbound.risk.measures import BestCVaR, Cpw, CVaR, Mean, Wang, rank_weights
 from tailbound.rollout.segment import Segment
 
@@ -69,13 +69,12 @@ class Penalty:
         replaced, over = replaced * window.full, window.losses > self.constraint.threshold
         error = self.error(window, limit, exact, progress) * window.full
         targets = self.knot_targets(jnp.sort(window.losses), state.knots, limit)
-        rate = QUANTILE_RATE if isinstance(self.constraint.measure, Wang | Cpw) else ETA_RATE
         typical_over = jnp.sum(over * jnp.abs(window.losses)) / jnp.maximum(over.sum(), 1)
         speed = replaced * max(1, FEWEST_TURNOVERS / self.problem.iterations)
         speed, started = speed * self.multiplier_speed, progress >= self.warm_up
         return PenaltyState(
             window,
-            state.knots + rate * replaced * (targets - state.knots),
+            state.knots + self.knot_rate * replaced * (targets - state.knots),
             jnp.where(over.any(), typical_over, state.jump),
             state.multiplier.updated(
                 error, speed, progress, started, self.first_multiplier, self.most_multiplier
@@ -87,8 +86,12 @@ class Penalty:
         hinges = jnp.maximum(losses[..., None] - state.knots, 0)
         shaped = self.slopes[0] * losses + jnp.sum(hinges * np.diff(self.slopes), axis=-1)
         if self.steered.counts_episodes:
-            shaped += state.jump * (losses > self.constraint.threshold)
+            shaped += state.jump * (losses > self.edge(state))
         return floor * losses + (1 - floor) * shaped
+
+    def edge(self, state: PenaltyState) -> Array | float:
+        """Where ψ jumps, if it does."""
+        return self.constraint.threshold
 
     def floor_at(self, progress: Array) -> Array:
         """The weight of the plain cost falls from 1 over the first half of training."""
@@ -97,6 +100,10 @@ class Penalty:
     def pace(self, state: PenaltyState, losses: Array) -> Array | float:
         """A factor for the actor's rate on a batch with these losses."""
         return 1.0
+
+    @property
+    def knot_rate(self) -> float:
+        return QUANTILE_RATE if isinstance(self.constraint.measure, Wang | Cpw) else ETA_RATE
 
     @property
     def steered(self) -> Constraint:
@@ -151,7 +158,9 @@ def is_earned(constraint: Constraint) -> bool:
     is earned up to η, and discounted, for getting there fast, which favours the risky action.
     """
     earned = constraint.threshold < 0 and constraint.total.kind in ("sum", "last")
-    return earned and not isinstance(constraint.measure, Mean)
+    return earned and not (
+        isinstance(constraint.measure, Mean) or isinstance(constraint, Objective)
+    )
 
 
 def stops_on(losses: Any, limit: Any) -> Any:

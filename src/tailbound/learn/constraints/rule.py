@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float
 
 from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
+from tailbound.risk.constraint import Objective
 from tailbound.rollout.segment import Segment
 
 Totals = Float[Array, "*batch totals"]
@@ -35,6 +36,10 @@ class ConstraintRule:
         """It takes totals and not a segment, so a replay buffer can price old transitions anew."""
         return []
 
+    def costs_in(self, state: Any, segment: Segment, progress: Array) -> list[Array]:
+        """Those of `costs`, unless the rule must also know the time."""
+        return self.costs(state, segment.before.totals[:-1], segment.after, segment.whole, progress)
+
     def multipliers(self, state: Any) -> list[Array]:
         return []
 
@@ -56,4 +61,4 @@ class ConstraintRule:
 
 def multiplier_metrics(problem: Problem, multipliers: list[Array]) -> Metrics:
     pairs = zip(problem.constraints, multipliers, strict=True)
-    return {f"multiplier of {constraint}": value for constraint, value in pairs}
+    return {f"multiplier of {c}": value for c, value in pairs if not isinstance(c, Objective)}

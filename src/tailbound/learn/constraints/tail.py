@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tailbound.learn.constraints.hard import HardPenalty, ZeroPenalty
+from tailbound.learn.constraints.objective import ObjectivePenalty
 from tailbound.learn.constraints.penalty import Penalty, PenaltyState, is_earned
 from tailbound.learn.constraints.rule import ConstraintRule, Totals, Whole
 from tailbound.learn.constraints.window import losses_of
 from tailbound.learn.problem import Aims, Problem
-from tailbound.risk.constraint import is_hard, is_hard_zero
+from tailbound.risk.constraint import Objective, is_hard, is_hard_zero
 from tailbound.rollout.segment import Segment
 
 States = list[PenaltyState]
@@ -31,6 +32,7 @@ class TailRule(ConstraintRule):
         penalties = []
         for c, floor in zip(problem.constraints, floors, strict=True):
             kind = ZeroPenalty if is_hard_zero(c) else HardPenalty if is_hard(c) else Penalty
+            kind = ObjectivePenalty if isinstance(c, Objective) else kind
             penalties.append(kind(problem, c, floor, warm_up, first_multiplier))
         return cls(problem, penalties)
 
@@ -55,12 +57,22 @@ class TailRule(ConstraintRule):
 
         return list(map(cost, self.penalties, state))
 
+    def costs_in(self, state: States, segment: Segment, progress: Array) -> list[Array]:
+        each = zip(self.penalties, state, super().costs_in(state, segment, progress), strict=True)
+        return [
+            p.cost_in(own, segment, progress) if isinstance(p, ObjectivePenalty) else cost
+            for p, own, cost in each
+        ]
+
     def multipliers(self, state: States) -> list[Array]:
         return [own.multiplier.value for own in state]
 
     @property
     def undiscounted(self) -> list[bool]:
-        return list(map(is_earned, self.problem.constraints))
+        short = self.problem.is_short
+        return [
+            is_earned(c) or (short and isinstance(c, Objective)) for c in self.problem.constraints
+        ]
 
     def pace(self, state: States, after: Totals) -> Array | float:
         pairs = zip(self.penalties, state, strict=True)

@@ -7,7 +7,7 @@ from tailbound.learn.constraints.penalty import stops_on
 from tailbound.learn.constraints.window import TOLERANCE
 from tailbound.learn.problem import TIGHTEN_FROM
 from tailbound.risk.check import means_never
-from tailbound.risk.constraint import Constraint, is_hard
+from tailbound.risk.constraint import Constraint, Objective, is_hard
 from tailbound.risk.forecast import NOISE_MARGIN, forecast
 from tailbound.risk.history import History
 from tailbound.risk.measures import CVaR, Floats, risk_of
@@ -36,7 +36,11 @@ def aim(
     the tail has settled on it.
     """
     limit = constraint.allowed
-    if progress < TIGHTEN_FROM or len(totals) < FEWEST_EPISODES:
+    if (
+        progress < TIGHTEN_FROM
+        or len(totals) < FEWEST_EPISODES
+        or isinstance(constraint, Objective)
+    ):
         return limit, False
     if is_hard(constraint):
         return limit - _capped(reach(constraint, totals), constraint, history), False

@@ -20,10 +20,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from tailbound.learn.constraints.hard import STEERED_TAIL
+from tailbound.learn.constraints.objective import soft_at_risk, soft_hinge, softness
 from tailbound.learn.constraints.penalty import is_earned
 from tailbound.policy.priced import Priced
-from tailbound.risk.constraint import Constraint, is_hard, is_hard_zero
-from tailbound.risk.measures import BestCVaR, Chance, Cpw, CVaR, Mean, Wang, Worst
+from tailbound.risk.constraint import Constraint, Objective, is_hard, is_hard_zero
+from tailbound.risk.measures import BestCVaR, Chance, Cpw, CVaR, Mean, Quantile, Wang, Worst
 
 JUMP = 2.0
 """In the critic's units."""
@@ -41,6 +42,8 @@ def share_over(constraint: Constraint) -> float:
             return 1 - share
         case Worst():
             return STEERED_TAIL.share
+        case Quantile() if isinstance(constraint, Objective):
+            return constraint.allowed
         case _:
             return 0.2
 
@@ -83,6 +86,18 @@ def slopes(constraint: Constraint) -> tuple[float, float]:
             return 0, 0.25
 
 
+def is_soft(goal: Constraint) -> bool:
+    """Whether its hinge is rounded off, as `learn.constraints.objective` explains."""
+    return isinstance(goal, Objective) and isinstance(goal.measure, CVaR)
+
+
+def free_budget(goal: Constraint, losses: Any, progress: Any) -> Any:
+    """That of an objective: its value at risk."""
+    if is_soft(goal):
+        return soft_at_risk(losses, share_over(goal), softness(losses, progress))
+    return jnp.quantile(losses, 1 - share_over(goal))
+
+
 def has_shape_of(new: Constraint, old: Constraint) -> bool:
     """Whether a critic that has learnt the charges of one has learnt those of the other."""
     kinds = {type(new.measure), type(old.measure)}
@@ -101,18 +116,25 @@ def follows_steps(constraint: Constraint) -> bool:
 
 
 def psi(
-    memory: Priced, excess: Float[Array, "*batch constraints"], units: Array, floor: float
+    memory: Priced,
+    excess: Float[Array, "*batch constraints"],
+    units: Array,
+    floor: float,
+    width: Any = None,
 ) -> Float[Array, "*batch constraints"]:
     """floor·x + (1 − floor)·ψ(x), in the critic's units.
 
     A discounted critic does not see the end of a long episode, so the plain cost stands in for the
-    chance that the budget runs out later.
+    chance that the budget runs out later. `width` is that of an objective's soft hinge.
     """
     constraints, x = memory.constraints, excess / units
     below, above = np.array([*map(slopes, constraints)], np.float32).reshape(-1, 2).T
     jumps = JUMP * np.array([c.counts_episodes for c in constraints], np.float32)
     floors = floor * np.array([*map(follows_steps, constraints)], np.float32)
     shaped = jnp.where(x > 0, above, below) * x + jumps * memory.is_over(excess)
-    bends = BEND * (above > below) * (jumps == 0) * np.maximum(1 - 2 * floors, 0)
+    limits = np.array([not isinstance(c, Objective) for c in constraints], bool)
+    bends = BEND * limits * (above > below) * (jumps == 0) * np.maximum(1 - 2 * floors, 0)
     shaped += bends * jnp.maximum(x, 0) ** 2 / (jnp.abs(x) + 2)
+    if width is not None:
+        shaped = shaped.at[..., -1].set(soft_hinge(x[..., -1], width / units[-1]))
     return x * floors + shaped * (1 - floors)

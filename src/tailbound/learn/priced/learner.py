@@ -28,6 +28,11 @@ AVERAGING = 0.04
 GAP = 0.7
 """Each discrete action's target gains this share of its advantage (Baird, 1999; Bellemare et al.,
 2016). The policy's value is unchanged, and the gaps between actions stand out of the noise."""
+DOUBT = float(__import__("os").environ.get("DOUBT", 30))
+"""Straying from a teacher costs this many standard errors of the critic's mean, as in the lasso
+(Tibshirani, 1996). So the policy leaves it only where the critic's preference is no mere noise."""
+MOST_WHEN_TAUGHT = 0.3
+"""The share of the most discrete entropy that a taught policy explores with."""
 
 Values = Float[Array, "batch streams"]
 
@@ -63,6 +68,8 @@ class PricedSac(NamedTuple):
     optimiser: Optimiser
     rate: Array
     progress: Array
+    decisions: Array | int = 1
+    """How many the replay holds."""
 
     def step(
         self, learner: PricedLearner, batches: RelabelledBatch, key: PRNGKeyArray
@@ -81,6 +88,10 @@ class PricedSac(NamedTuple):
             worth = jnp.sum(values * batches.weights[:count], -1)
             for alpha, part in zip(jnp.exp(learner.log_alpha).ravel(), parts, strict=True):
                 worth += alpha * part.bonus
+            if batches.advice is not None:
+                error = jnp.sqrt(errors.mean() / self.decisions)
+                strayed = self._strayed(actor, batches.inputs[:count], batches.advice[:count])
+                worth -= DOUBT * error * strayed
             return -worth.mean(), [(part.entropy.mean(), part.most) for part in parts]
 
         gradient, entropies = jax.grad(loss, has_aux=True)(learner.actor)
@@ -89,7 +100,8 @@ class PricedSac(NamedTuple):
         # A target that repeats a share of itself settles more slowly by as much.
         share = AVERAGING / (1 - GAP * (not self.critic.continuous))
         target = jax.tree.map(lambda old, new: old + share * (new - old), learner.target, critic)
-        shortfalls = jnp.stack([self._shortfall(*each) for each in entropies]).squeeze()
+        taught = batches.advice is not None
+        shortfalls = jnp.stack([self._shortfall(taught, *each) for each in entropies]).squeeze()
         log_alpha = learner.log_alpha + 0.01 * shortfalls.clip(-1, 1)
         learner = PricedLearner(
             actor, critic, target, for_actor, for_critic, log_alpha.clip(-14, 2)
@@ -140,7 +152,16 @@ class PricedSac(NamedTuple):
         entropy, most = -jnp.sum(chances * logs, (1, 2)), jnp.log(counts).sum(-1).mean()
         return [values, *parts, Exploring(entropy, jnp.sum(logs.sum(2) / counts, 1), most)]
 
-    def _shortfall(self, entropy: Array, most: Array | None) -> Array:
+    def _strayed(self, actor: Network, inputs: Array, advice: Array) -> Float[Array, " batch"]:
+        """The greedy action's distance from the teacher's, plus the chance of another choice."""
+        outputs, cut, discrete = actor.for_loss(inputs), self.critic.cut, self.critic.discrete
+        distance = jnp.hypot(jnp.tanh(outputs[:, :cut]) - advice[:, :cut], 0.01).sum(-1)
+        if not discrete:
+            return distance
+        chances = jnp.exp(discrete.log_softmax(outputs[:, 2 * cut :]))
+        return distance + jnp.sum(advice[:, cut:] * (1 - chances), -1)
+
+    def _shortfall(self, taught: bool, entropy: Array, most: Array | None) -> Array:
         """The wanted entropy falls, so that the last episodes tell of the greedy policy.
 
         A discrete one is compared by its ratio, or α would hardly move as it nears 0.
@@ -149,4 +170,5 @@ class PricedSac(NamedTuple):
             wanted = jnp.interp(self.progress, np.r_[0.5, 0.9], np.r_[-1, -2.5])
             return self.critic.cut * wanted - entropy
         share = jnp.interp(self.progress, np.r_[0, 0.4, 0.7, 0.85], np.r_[0.97, 0.45, 0.08, 0.015])
+        share = jnp.minimum(share, MOST_WHEN_TAUGHT) if taught else share
         return jnp.log((share * most + 1e-6) / (entropy + 1e-6))

@@ -5,6 +5,7 @@ Neither affects the simulator, so every step teaches every limit, as in hindsigh
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,13 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from tailbound.learn.priced.charges import is_charged_at_the_end, psi
+from tailbound.learn.constraints.objective import still_to_come
+from tailbound.learn.priced.charges import is_charged_at_the_end, is_soft, psi
 from tailbound.learn.priced.replay import Replay, usable
 from tailbound.learn.priced.scales import Scales
 from tailbound.learn.problem import Problem
 from tailbound.policy.policy import Policy, priced
-from tailbound.policy.priced import Dial, Priced, covered, has_budget
-from tailbound.risk.constraint import Constraint
+from tailbound.policy.priced import Dial, Priced, covered, has_budget, is_free
+from tailbound.risk.constraint import Constraint, Objective
 from tailbound.risk.measures import Chance
 from tailbound.risk.totals import RunningTotals
 
@@ -37,7 +39,9 @@ class RelabelledBatch(NamedTuple):
     known: Float[Array, " batch"]
     """0 for a decision whose outcome was cut off."""
     weights: Float[Array, "batch streams"]
-    """(1, −λ), scaled to a length of 1."""
+    """(1, −λ), or (0, −λ, −1) with an objective, scaled to a length of 1."""
+    advice: Array | None = None
+    """The teacher's greedy samples, if there is one."""
 
 
 class Relabeller(NamedTuple):
@@ -51,6 +55,9 @@ class Relabeller(NamedTuple):
     discount: float
     floor: float
     lookahead: int
+    teacher: Policy | None = None
+    width: Array | None = None
+    """That of an objective's soft hinge."""
 
     def batch(self, replay: Replay, count: int, key: PRNGKeyArray) -> RelabelledBatch:
         problem, (place_key, dial_key) = self.problem, jax.random.split(key)
@@ -63,19 +70,23 @@ class Relabeller(NamedTuple):
         totals, seen = run.before.totals[..., columns], run.before.seen[..., columns]
         memory = self._drawn(totals[0], dial_key)
 
-        def inputs(at: Array | int) -> Array:
+        def raw_inputs(at: Array | int) -> Array:
             so_far = RunningTotals(run.before.steps[at, each], totals[at, each], seen[at, each])
             observed = replay.observations[rows[at, each], slots]
             recalled = memory.recall(so_far, jnp.zeros(0))
-            return self.policy.normaliser(jnp.concatenate([observed, recalled], -1))
+            return jnp.concatenate([observed, recalled], -1)
 
         units, whole = self.scales.units(problem), run.whole[:-1, :, None]
         at_the_end = np.array([*map(is_charged_at_the_end, problem.constraints)], bool)
         read = jnp.maximum(seen[1:], whole)
-        before = psi(memory, memory.excess(totals[:-1], seen[:-1]), units[1:], self.floor)
-        after = psi(
-            memory, memory.excess(run.after[:-1][..., columns], read), units[1:], self.floor
-        )
+        before = memory.excess(totals[:-1], seen[:-1])
+        after = memory.excess(run.after[:-1][..., columns], read)
+        if problem.has_objective:
+            last = problem.constraints[-1], self.scales.losses.value[-1]
+            ahead, steps = partial(still_to_come, problem, *last), run.before.steps[:-1]
+            before = before.at[..., -1].add(ahead(steps))
+            after = after.at[..., -1].add(ahead(steps + problem.repeat) * ~whole[..., 0])
+        before, after = (psi(memory, x, units[1:], self.floor, self.width) for x in (before, after))
         costs = jnp.where(at_the_end, whole * after, after - before)
         streams = jnp.concatenate([run.rewards[:-1, :, None] / units[0], costs], -1)
 
@@ -85,10 +96,16 @@ class Relabeller(NamedTuple):
         discounts = jnp.asarray(powers)[taken] * ~(used[..., None] & whole).any(0)
         baselines = self.scales.baseline(problem, run.before.steps, self.discount) / units[0]
         gains = gains.at[:, 0].add(discounts[:, 0] * baselines[taken, each] - baselines[0])
-        weights = jnp.concatenate([jnp.ones((count, 1)), -jnp.exp(memory.dial.log_prices)], -1)
+        rewarded = jnp.full((count, 1), float(not problem.has_objective))
+        weights = jnp.concatenate([rewarded, -jnp.exp(memory.dial.log_prices)], -1)
         weights /= jnp.linalg.norm(weights, axis=-1, keepdims=True)
+        inputs, following = (self.policy.normaliser(raw_inputs(at)) for at in (0, taken))
+        advice = None
+        if teacher := self.teacher:
+            outputs, zero = teacher.outputs(raw_inputs(0)), jnp.zeros_like(run.samples[0])
+            advice = teacher.distribution.sample(outputs, zero, jnp.zeros(()))
         return RelabelledBatch(
-            inputs(0), run.samples[0], gains, discounts, inputs(taken), used[0], weights
+            inputs, run.samples[0], gains, discounts, following, used[0], weights, advice
         )
 
     def _drawn(self, totals: Float[Array, "batch constraints"], key: PRNGKeyArray) -> Priced:
@@ -98,7 +115,10 @@ class Relabeller(NamedTuple):
         centre, spreads = memory.dial.budgets, jnp.maximum(self.spreads, memory.grains)
         sums = np.array([c.total.kind == "sum" for c in constraints], bool)
         ends = np.array([self._cover(c) for c in constraints], np.float32).reshape(-1, 2).T
-        margins = spreads * np.where(sums, 1, 3)
+        free = np.array([*map(is_free, constraints)], bool)
+        # A policy cannot read a level's budget finely where no limit gives it an origin.
+        ends, spreads = jnp.where(free, centre, ends), spreads * np.where(free & ~sums, 0.25, 1)
+        margins = spreads * np.where(sums, 1 + free, 3)
         low, high = jnp.minimum(ends[0], centre) - margins, jnp.maximum(ends[1], centre) + margins
         anywhere = low + (place + 1) / 2 * (high - low)
         budgets = jnp.where(near > 0, centre + place * spreads, anywhere)
@@ -107,8 +127,10 @@ class Relabeller(NamedTuple):
         budgets += sums * jnp.maximum(spent, 0) * signs * totals
         # In whole units, budgets in between would blur the one at which the last unit is free.
         halves = np.array([c.counts_episodes and c.allowed > 0 for c in constraints]) / 2
-        budgets = jnp.where(self.whole_units, jnp.round(budgets - halves) + halves, budgets)
+        sharp = self.whole_units & ~np.array([*map(is_soft, constraints)], bool)
+        budgets = jnp.where(sharp, jnp.round(budgets - halves) + halves, budgets)
         budgets = jnp.where(np.array([*map(has_budget, constraints)], bool), budgets, centre)
+        price *= np.array([not isinstance(c, Objective) for c in constraints], bool)
         return memory.at(Dial(memory.dial.log_prices + BAND * price * jnp.abs(price), budgets))
 
     def _cover(self, c: Constraint) -> list[float]:

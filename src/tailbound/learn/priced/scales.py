@@ -11,6 +11,7 @@ from tailbound.learn.constraints.window import losses_of
 from tailbound.learn.priced.charges import follows_steps
 from tailbound.learn.priced.critic import LARGEST
 from tailbound.learn.problem import Problem
+from tailbound.risk.constraint import Objective
 from tailbound.rollout.segment import Segment
 
 FORGETTING = 30
@@ -111,7 +112,9 @@ class Scales(NamedTuple):
         spreads = _or_one(jnp.sqrt(self.variances.value))
         grains = jnp.where(sums, _or_one(jnp.sqrt(self.squared_steps.value)), spreads / 2)
         limits = np.abs([c.threshold for c in problem.constraints])
-        return jnp.maximum(limits * sums, 4 * grains), grains
+        free = np.array([isinstance(c, Objective) for c in problem.constraints], bool)
+        usual = free * jnp.maximum(jnp.abs(self.losses.value), 2 * spreads)
+        return jnp.maximum(jnp.maximum(limits * sums, usual), 4 * grains), grains
 
     @property
     def _rate(self) -> Array:

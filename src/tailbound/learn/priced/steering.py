@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tailbound.learn.constraints.window import Window, losses_of
-from tailbound.learn.priced.charges import lightness, share_over, steered_as
+from tailbound.learn.priced.charges import free_budget, lightness, share_over, steered_as
 from tailbound.learn.problem import Problem
-from tailbound.policy.priced import Dial, has_budget
-from tailbound.risk.constraint import Constraint, is_hard
+from tailbound.policy.priced import Dial, has_budget, is_free
+from tailbound.risk.constraint import Constraint, Objective, is_hard
 from tailbound.rollout.segment import Segment
 
 CHEAPEST, DEAREST = -4.0, 5.0
@@ -57,7 +57,9 @@ def steered(
     problem: Problem, dial: Dial, gauges: list[Gauge], spans: Array, growth: Array, progress: Array
 ) -> Dial:
     """The critic's units have grown by e^`growth`, which must not change what a cost is worth."""
-    log_prices = dial.log_prices + (progress >= BEGINS) * (growth[1:] - growth[0])
+    log_prices = dial.log_prices + (progress >= BEGINS) * (
+        growth[1:] - growth[-problem.has_objective]
+    )
     each = zip(problem.constraints, gauges, spans, log_prices, dial.budgets, strict=True)
     moved = [
         Steering(c, gauge, span, progress).moved(log_price, budget, problem.iterations)
@@ -76,7 +78,8 @@ class Steering(NamedTuple):
 
     def moved(self, log_price: Array, budget: Array, iterations: int) -> tuple[Array, Array]:
         pace = self.gauge.window.full * (1 - 0.7 * self.progress) * SPEED / iterations
-        log_price += pace * self._error(log_price) * (self.progress >= BEGINS)
+        if not isinstance(self.constraint, Objective):
+            log_price += pace * self._error(log_price) * (self.progress >= BEGINS)
         budget += jnp.minimum(2 * pace, 1) * (self._best_budget(log_price) - budget)
         return log_price.clip(CHEAPEST, DEAREST), budget
 
@@ -105,6 +108,8 @@ class Steering(NamedTuple):
         c, window = self.constraint, self.gauge.window
         if not has_budget(c):
             return c.threshold
+        if is_free(c):
+            return free_budget(c, window.losses, self.progress)
         if c.counts_episodes:
             # In whole units, the jump is easier to learn midway between two of them.
             whole = self.gauge.whole_units & bool(c.allowed)

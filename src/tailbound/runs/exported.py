@@ -1,4 +1,4 @@
-"""Writing an ONNX file, and playing one. Both need the extra `onnx`."""
+"""Playing an ONNX file, which needs the extra `onnx`."""
 
 import json
 from pathlib import Path
@@ -7,29 +7,10 @@ from typing import Any
 import numpy as np
 
 from tailbound.envs.host.dialects import MASK
-from tailbound.errors import InputError, require_extra
+from tailbound.errors import require_extra
 from tailbound.policy.description import skeleton
 from tailbound.policy.episode import Episode
-from tailbound.policy.policy import Policy
-from tailbound.runs.files import damaged, require_known_format, write_atomically
-
-
-def write_onnx(policy: Policy, path: Path) -> None:
-    require_extra("onnx", "onnx")
-    from tailbound.deploy.model import build_model
-
-    data = build_model(policy).SerializeToString()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as {path / 'policy.onnx'}.")
-    if path.exists() and path.read_bytes() != data:
-        raise InputError(
-            f"{path} exists, and is not this policy. Choose another name, or delete it."
-        )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
-    except (PermissionError, FileExistsError, NotADirectoryError) as error:
-        raise InputError(f"Cannot write {path} ({error.strerror}). Choose another place.") from None
+from tailbound.runs.files import damaged, require_known_format
 
 
 class Exported:
