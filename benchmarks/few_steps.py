@@ -1,9 +1,11 @@
 """Tasks tried as a new user would, with no setting but the steps.
 
     python benchmarks/few_steps.py [TASK ...] [--seeds N ...] [--retarget] [--algo NAME] [--limit X]
+                                   [--init] [--share X]
 
 By default it runs the field suite, and judges each task's rule beside the run. `--retarget` also
-sets each run for half and for twice its limit, and `--limit` trains for another one.
+sets each run for half and for twice its limit, and `--limit` trains for another one. `--init`
+starts from the rule, and `--share` gives a field task only that share of its steps.
 """
 
 import argparse
@@ -61,18 +63,21 @@ def in_a_line(verdict: tb.Verdict) -> str:
     return f"{verdict.status} {verdict.mean_return:.5g} ± {error:.2g} / {', '.join(risks)}"
 
 
-def report(name: str, seed: int, retarget: bool, algo: str | None, limit: float | None) -> None:
+def report(name: str, seed: int, given: argparse.Namespace) -> None:
+    retarget, algo, limit = given.retarget, given.algo, given.limit
     if name in OTHERS:
         (env, constraint, options), rule = OTHERS[name], None
     else:
         env, constraint, rule, _ = field.load(name)
-        options = {"total_steps": 200_000 if env.horizon <= 100 else 1_000_000}
+        total = given.share * (200_000 if env.horizon <= 100 else 1_000_000)
+        options = {"total_steps": int(total), "init": rule if given.init else None}
     if limit is not None:
         constraint = str(replace(parse(constraint), limit=limit))
     run = tb.train(env, constraint, seed=seed, algo=algo, quiet=True, **options)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     spent = f"{run.simulator_steps:,} steps in all, {run.seconds:.0f} s, {megabytes} MB"
     spent += f", history {run.policy.senses.history}"
+    spent += "".join(f"; {note}" for note in run.verdict.notes)
     print(f"{name} {seed}: {run.config['algo']} {in_a_line(run.verdict)}; {spent}", flush=True)
     if rule:  # the same seeds for both, so that a small difference shows
         both = (
@@ -97,7 +102,9 @@ if __name__ == "__main__":
     parser.add_argument("--retarget", action="store_true")
     parser.add_argument("--algo")
     parser.add_argument("--limit", type=float)
+    parser.add_argument("--init", action="store_true")
+    parser.add_argument("--share", type=float, default=1)
     arguments = parser.parse_args()
     for task in arguments.tasks:
         for each in arguments.seeds:
-            report(task, each, arguments.retarget, arguments.algo, arguments.limit)
+            report(task, each, arguments)

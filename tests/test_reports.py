@@ -262,7 +262,9 @@ def test_the_typical_episode_is_central_and_the_worst_is_at_the_bad_end():
     found = {"return": np.array([9.0, 5, 1, 5, 4]), "cost": np.array([0.0, 3, 2, 7, 7])}
     assert replaying.choose(found, [parse("mean(cost) <= 1")]) == (1, 4)
     assert (
-        replaying.choose(found, [])[1] == replaying.choose(found, [parse("min(return) >= 1")])[1] == 2
+        replaying.choose(found, [])[1]
+        == replaying.choose(found, [parse("min(return) >= 1")])[1]
+        == 2
     )
 
 

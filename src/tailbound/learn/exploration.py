@@ -24,12 +24,14 @@ def next_deviation(
     """log σ moves by mean(A·(z² − 1)) + 0.03: the policy gradient, with an entropy bonus.
 
     A falling schedule caps it, because a free deviation can grow without end. The bonus holds it
-    on that cap unless the noise itself does the harm, as under a limit on effort.
+    on that cap unless the noise itself does the harm, as under a limit on effort. There is none with
+    an objective: noise widens the very tail that is trained for, and the greedy policy has another.
     """
     # The mean z² of each action is in its log density, which saves running the policy again.
     squares = -2 * log_probabilities / problem.actions.size - jnp.log(math.tau * deviation**2)
     # Beside a discrete part it cannot be told, so there the noise keeps to its schedule.
-    slope = jnp.mean(advantage * (squares - 1)) * (not problem.actions.mixed) + ENTROPY
+    slope = jnp.mean(advantage * (squares - 1)) * (not problem.actions.mixed)
+    slope += ENTROPY * (not problem.has_objective)
     moved = deviation * jnp.exp(min(PACE / problem.iterations, 1) * slope)
     most = _scheduled(settings, progress)
     return jnp.clip(moved, QUIETEST * most, most)
