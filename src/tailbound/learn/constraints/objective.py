@@ -23,7 +23,7 @@ from tailbound.risk.constraint import Constraint, Objective
 from tailbound.risk.measures import CVaR, Quantile
 from tailbound.rollout.segment import Segment
 
-FIRST_SOFTNESS, LAST_SOFTNESS = eval(__import__("os").environ.get("SOFT", "0.4, 0.1"))
+FIRST_SOFTNESS, LAST_SOFTNESS = 0.4, 0.1
 """The width of the hinge's bend, in deviations of the loss."""
 
 
