@@ -57,7 +57,8 @@ class OnPolicy(Method):
         learner, estimates = actor_critic.estimate(
             rule.problem, self.learning, state.learner, segment, costs, rule.undiscounted
         )
-        multipliers, pace = rule.multipliers(observed), rule.pace(observed, segment.after)
+        multipliers = rule.weights(observed, learner.sums)
+        pace = rule.pace(observed, segment.after)
         advantage = actor_critic.lagrangian(estimates, multipliers, not problem.has_objective)
         batch = Batch(
             problem,
