@@ -68,7 +68,7 @@ def test_the_flags_for_ones_own_environment(capsys, tmp_path):
 def test_list(capsys):
     assert run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert len(listed["tasks"]) == 15 and "quadrotor" in str(listed["tasks"]["uav"])
+    assert len(listed["tasks"]) == 16 and "quadrotor" in str(listed["tasks"]["uav"])
     assert len(listed["methods"]) == 13 and list(listed["methods"])[:2] == ["tail-sac", "tail-ppo"]
 
 
@@ -111,6 +111,7 @@ def test_a_bad_flag_exits_2_and_names_the_fix(flags, told, capsys, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+@pytest.mark.slow
 def test_sigterm_saves_a_checkpoint_and_exits_130(tmp_path):
     with subprocess.Popen([*COMMAND, "train", "tws", "--steps", "1e8", "--out", "run"]) as process:
         while not (tmp_path / "run" / "metrics.csv").exists() and process.poll() is None:

@@ -29,6 +29,7 @@ VARIANTS = {name: (name, {}) for name in algos.METHODS} | {
     "own": (EXAMPLE, {}),
 }
 ON_THE_RETURN, ON_A_COST = ("cppo", "pg-cmdp"), ("rac", "rac-paper", "saute")
+NEAR_TWINS = "rac-paper", "wcsac-iqn", "pg-cmdp"
 SMALLER = {"tail-sac": {"critic_width": 4, "batch": 16, "updates": 64}}
 SMALL = {"steps": 2048, "num_envs": 8, "episodes": 40, "quiet": True}
 
@@ -55,7 +56,9 @@ def assert_ships_whole(run, observations):
         assert ours.act(seen, *previous) == pytest.approx(theirs.act(seen, *previous), abs=1e-3)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "variant", [pytest.param(v, marks=[pytest.mark.slow] * (v in NEAR_TWINS)) for v in VARIANTS]
+)
 def test_a_method_is_judged_saved_exported_and_continued(variant, tmp_path, monkeypatch):
     limit = "cvar(return, 0.9) >= 0.5" if variant in ON_THE_RETURN else "cvar(cost, 0.9) <= 1"
     options, rows = {"algo": small(variant), "resume": True, **SMALL}, []

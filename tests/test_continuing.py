@@ -150,8 +150,8 @@ def test_a_start_that_does_not_fit_is_refused(greedy):
         tb.train("tws", init=greedy)
     with pytest.raises(tb.InputError, match=r"hidden layers of \[8, 8\]"):
         tb.train(Dice, init=greedy, algo=tb.PPO(tb.Learning(width=16)))
-    with pytest.raises(tb.InputError, match="tailbound trained"):
-        tb.train(Dice, init=lambda observation: 0)
+    with pytest.raises(tb.InputError, match="is not a policy"):
+        tb.train(Dice, init=[0])
 
 
 class Dear(Dice):

@@ -33,6 +33,7 @@ def test_the_best_mean_has_a_bad_tail():
     assert verdict.mean_return == pytest.approx(20 * (4 - 40 * invest.RUIN[:, 1].mean()), abs=2)
 
 
+@pytest.mark.slow
 def test_tail_ppo_keeps_a_limit_on_the_return_near_the_optimum():
     verdict = trained("invest")[0].verdict
     assert verdict.status == "met"

@@ -34,7 +34,9 @@ def run_commands(page):
         assert run(shlex.split(line)[1:]) == 0
 
 
-@pytest.mark.parametrize("page", ["choosing-a-limit", "solver", "robustness", "objectives", "controllers"])
+@pytest.mark.parametrize(
+    "page", ["choosing-a-limit", "solver", "robustness", "objectives", "controllers"]
+)
 def test_the_python_examples_run(page):
     run_python(page)
 

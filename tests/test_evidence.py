@@ -16,6 +16,7 @@ class Warm(Dice):
         return observation, reward, False, self.t == 10, {"cost": 8 * (1 - action) * self.draw()}
 
 
+@pytest.mark.slow
 def test_an_untrained_policys_episodes_do_not_count_against_the_shipped_one():
     run = tb.train(Warm, "cvar(cost, 0.9) <= 0.5", steps=20_000, quiet=True)
     assert run.verdict.totals["cost"].max() == 0

@@ -44,7 +44,8 @@ BEST_HEAT = 5.8613
 BOTH = ["mean(sum(fuel)) <= 4", "cvar(peak(heat), 0.9) <= 3"]
 
 
-@pytest.mark.parametrize("num_envs", [8, pytest.param(512, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("num_envs", [8, 512])
+@pytest.mark.slow
 def test_two_signals_are_each_held_with_few_or_many_environments(num_envs):
     found = verdict(BOTH, num_envs=num_envs)
     assert [check.status for check in found.checks] == ["met", "met"]
@@ -59,6 +60,7 @@ def test_a_tighter_limit_in_other_units_gives_less_risk_and_a_slack_one_costs_no
     assert 1000 * found.mean_return - found.checks[0].estimate / 1000 >= 9.95
 
 
+@pytest.mark.slow
 def test_a_total_is_not_discounted_and_an_impossible_limit_is_called_so():
     algo, rows = tb.TailPPO(learning=tb.Learning(discount=0.5)), []
     run = tb.train(

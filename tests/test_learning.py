@@ -13,7 +13,12 @@ def verdict(*arguments, **options):
 
 
 @pytest.mark.parametrize(
-    ("task", "least"), [("gamble", 0.95 * BEST_GAMBLE), ("hihr", 0.95 * 13.2), ("lotto", 0.9 * 16)]
+    ("task", "least"),
+    [
+        ("gamble", 0.95 * BEST_GAMBLE),
+        pytest.param("hihr", 0.95 * 13.2, marks=pytest.mark.slow),
+        pytest.param("lotto", 0.9 * 16, marks=pytest.mark.slow),
+    ],
 )
 def test_tail_ppo_keeps_the_limit_near_the_optimum(task, least):
     found = verdict(task)
@@ -26,6 +31,7 @@ def test_ppo_takes_every_risk_and_is_violated():
     assert (found.status, found.mean_return) == ("violated", 30)
 
 
+@pytest.mark.slow
 def test_ppo_lag_holds_the_mean_and_so_breaks_the_tail():
     found = verdict("gamble", algo=tb.PPOLag("pid"))
     assert found.status == "violated"
@@ -49,6 +55,7 @@ def test_a_gymnasium_environment_in_other_units():
     assert found.mean_return >= 0.95 * BEST_GAMBLE * 0.01
 
 
+@pytest.mark.slow
 def test_an_impossible_limit_is_violated_at_the_least_risk():
     found = verdict("tws", "cvar(cost, 0.9) <= 20", steps=1_000_000)
     assert (found.status, found.checks[0].estimate) == ("violated", 25)

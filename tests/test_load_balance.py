@@ -51,6 +51,7 @@ def test_the_job_stream_is_parks_with_a_cap():
     assert (sizes.min(), sizes.max()) == (100, 10_000)
 
 
+@pytest.mark.slow
 def test_the_plain_rule_breaks_the_budget_and_the_aware_one_pays_to_keep_it():
     plain, aware = (
         tb.evaluate(rule, "load-balance", episodes=50, quiet=True)

@@ -37,8 +37,9 @@ def test_a_method_is_given_the_same_problem_for_every_spelling(algo):
         ("prob(cost > 2) <= 0", "max(cost) <= 2"),
         ("prob(return < 1) <= 0", "min(return) >= 1"),
     ]
+    wanted = {hard: training_of(hard, algo=algo) for hard in {hard for _, hard in same}}
     for text, hard in same:
-        assert training_of(text, algo=algo) == training_of(hard, algo=algo)
+        assert training_of(text, algo=algo) == wanted[hard]
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_relabelled_targets_are_the_hinge_at_the_drawn_budget(problem):
     policy = replace(policy, normaliser=identity)
     relabeller = Relabeller(problem, policy, Scales.init(problem), jnp.ones(1), False, 0.5, 0.5, 2)
     batch = jax.jit(lambda key: relabeller.batch(replay, 200, key))(jax.random.key(0))
-    inputs, _, gains, discounts, following, known, _ = map(np.asarray, batch)
+    inputs, _, gains, discounts, following, known = map(np.asarray, batch[:6])
     rows, lefts = np.round(10 * inputs[:, 0]).astype(int), -50 * inputs[:, 3]
     assert set(rows) == set(range(7)) and lefts.min() < 0 and lefts.max() > 6
     taken = {0: 2, 1: 2, 2: 2, 3: 1, 4: 1, 5: 0, 6: 2}

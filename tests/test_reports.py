@@ -20,7 +20,7 @@ from tailbound.cli.main import run
 from tailbound.envs.info import inspect_env
 from tailbound.envs.naming import factory_for
 from tailbound.policy.memories import Budget, Nothing
-from tailbound.reports import episodes, response, study_page, totals
+from tailbound.reports import response, study_page, totals
 from tailbound.risk.constraint import totals_of
 from tailbound.risk.grammar import parse
 from tailbound.rollout.backend import open_backend
@@ -89,9 +89,10 @@ def test_the_page_of_a_run_has_every_part_and_needs_nothing_else(folder, memory)
     assert {path.stem for path in Path("figures").glob("*.png")} == {
         *("distribution-of-cost", "distribution-of-return", "a-typical-episode"),
         *("the-worst-episode", "training-return", "training-risk-mean-cost"),
+        *("a-typical-episode-step-by-step", "the-worst-episode-step-by-step"),
         *("training-multiplier", f"action-by-{memory.replace(' ', '-')}"),
     }
-    assert page.tags.count("svg") == 8
+    assert page.tags.count("svg") == 10
 
 
 def test_an_unfinished_run_shows_no_verdict():
@@ -177,7 +178,7 @@ def test_a_page_is_written_where_the_simulator_is_missing(monkeypatch):
     def missing(*_):
         raise tb.InputError("This needs mujoco.")
 
-    monkeypatch.setattr(episodes, "factory_like", missing)
+    monkeypatch.setattr(replaying, "factory_like", missing)
     assert (
         "played again here. This needs mujoco." in Read(tb.report(DATA / "format-2/tail-ppo")).text
     )

@@ -59,6 +59,7 @@ def test_native_output_and_flags_of_its_own_leave_the_json_whole():
     assert json.loads(done.stdout)["horizon"] == 4 and "ready" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_costs_neither_the_run_nor_its_status():
     flags = ["--constraint", "mean(cost) <= 0.1", "--steps", "512", "--episodes", "60"]
     reader, writer = os.pipe()

@@ -161,6 +161,7 @@ def test_a_policy_refuses_an_episode_that_leaves_its_tables():
         episode.act(np.eye(5)[1], 7.0)
 
 
+@pytest.mark.slow
 def test_frozen_lake():
     loose, tight = (tb.solve(frozen_lake.make, f"prob(cost > 0) <= {p}") for p in (0.05, 0.005))
     assert loose.mean_return == pytest.approx(0.913, abs=5e-4)

@@ -15,15 +15,16 @@ from toys import Scripted, random_policy
 import tailbound as tb
 from tailbound.cli.flags import numbers
 from tailbound.cli.main import run
+from tailbound.envs import disturbing
 from tailbound.envs.host.env import HostEnv
 from tailbound.envs.naming import factory_for
+from tailbound.envs.noise import continuous_entries
 from tailbound.policy.memories import Nothing
 from tailbound.policy.network import Network
 from tailbound.policy.normaliser import Normaliser
 from tailbound.reports import stress_charts
-from tailbound.robustness import physics
 from tailbound.robustness import stress as stressing
-from tailbound.robustness.senses import PerturbedPolicy, continuous_entries
+from tailbound.robustness.senses import PerturbedPolicy
 from tailbound.robustness.stress import Level, Stress
 from tailbound.sweeps.results import Result
 from tailbound.sweeps.summary import rows_of
@@ -109,11 +110,11 @@ def test_an_argument_of_the_constructor_keeps_its_type_and_the_others(guesser):
 def test_mass_scales_every_body_of_a_copy_and_changes_how_it_moves(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     factory = factory_for("Hopper-v5")
-    both = factory, physics.with_mass(factory, 2)
+    both = factory, disturbing.with_mass(factory, 2)
     usual, heavy = (HostEnv(each.host_config).simulator.get("model")[0] for each in both)
     for name in ("body_mass", "body_inertia", "body_subtreemass"):
         assert getattr(heavy, name) == pytest.approx(2 * getattr(usual, name))
-    assert "forward_reward_weight" in physics.numeric_arguments(factory)
+    assert "forward_reward_weight" in disturbing.numeric_arguments(factory)
 
     def push(observation):
         return np.full(3, 0.2, np.float32)

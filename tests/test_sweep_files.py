@@ -99,7 +99,7 @@ def test_any_name_gives_one_safe_folder_of_its_own():
 
 
 def test_every_argument_of_train_has_a_place():
-    known = {*keys.PLURALS.values(), *cell.ARGUMENTS, *cell.CONDUCT, "out", "quiet"}
+    known = {*keys.PLURALS.values(), *cell.ARGUMENTS, *cell.CONDUCT, "out", "quiet", "randomize"}
     assert set(inspect.signature(tb.train).parameters) == known
 
 

@@ -147,6 +147,7 @@ def test_failures_stop_no_other_run_and_only_what_is_left_is_done(unbroken, tmp_
     assert run(["sweep", str(study), "--out", str(out)]) == 0  # though its limit is violated
 
 
+@pytest.mark.slow
 def test_an_environment_may_change_folder_and_one_that_exits_fails_in_words(tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()
     monkeypatch.chdir(tmp_path)
@@ -169,6 +170,7 @@ def test_ones_own_environment_is_reused_only_when_vouched_for(unbroken, tmp_path
     assert all(result.finished for result in tb.sweep(study, out, resume=True).results)
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_every_run_and_the_same_command_goes_on(unbroken, study):
     out = study.parent / "out"
     command = [sys.executable, "-m", "tailbound.cli", "sweep", str(study), "--out", str(out)]
@@ -223,6 +225,7 @@ def test_a_pre_empted_slurm_job_is_requeued_and_goes_on(unbroken, study):
     assert results(study.parent / "out") == results(unbroken)
 
 
+@pytest.mark.slow
 def test_a_cancelled_slurm_job_saves_its_run(study, monkeypatch):
     monkeypatch.setattr(slurm_states, "SECONDS_TO_SETTLE", 0)
     study.write_text(f'{STUDY.replace("[0, 1]", "[0]")}[slurm]\ncluster = "local"')

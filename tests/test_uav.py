@@ -49,6 +49,7 @@ def test_hovering_drifts_by_the_noise_alone():
     assert step.reward.mean() == pytest.approx(-(181**0.5) / 10, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_unsafe_set_is_what_costs_and_blocks_the_straight_line():
     env, keys = UAV(), jax.random.split(jax.random.key(0), 300)
     costs = jax.vmap(lambda state, key: env.step(state, jnp.full(4, 2.5), key).info["cost"])

@@ -64,6 +64,7 @@ def test_the_gaussian_critic_recovers_a_normal_cost_but_not_a_skewed_one():
     assert (fitted_cvar("gaussian", skewed)[2] < 0.92 * true_cvar(skewed)[2]).all()
 
 
+@pytest.mark.slow
 def test_the_quantile_critic_recovers_a_skewed_cost():
     np.testing.assert_allclose(fitted_cvar("iqn", skewed, 15_000), true_cvar(skewed), rtol=0.08)
 

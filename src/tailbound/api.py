@@ -55,15 +55,15 @@ from tailbound.robustness.stress import Stress
 from tailbound.robustness.value_range import value_range
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.envs import inspect_envs, read_task
+from tailbound.runs.evaluation import evaluation_for
 from tailbound.runs.history import found_history
 from tailbound.runs.job import resolve
 from tailbound.runs.progress import announce
-from tailbound.runs.replaying import Replay, replayed
+from tailbound.runs.replaying import StepTable, replayed
 from tailbound.runs.retargeting import retargeted
 from tailbound.runs.saved import Run, load_run, our_policy
 from tailbound.runs.spec import Callback, Constraints, RunSpec
 from tailbound.runs.training import train_job
-from tailbound.runs.trials import trial_for
 from tailbound.sizes import RUNS, require_sizes
 from tailbound.sweeps import sweep as sweeping
 from tailbound.sweeps.study import read as read_study
@@ -290,8 +290,8 @@ def evaluate(
     require_sizes(seed, workers=workers)
     say, seeds = partial(announce, quiet=quiet), Seeds(int(seed), Purpose.EVALUATION)
     where = located(env, env_python), env_kwargs, horizon, _either(randomise, randomize)
-    trial = trial_for(policy, *where, constraint, objective, episodes, say)
-    return trial.verdict(baseline, seeds, workers, say)
+    evaluation = evaluation_for(policy, *where, constraint, objective, episodes, say)
+    return evaluation.verdict(baseline, seeds, workers, say)
 
 
 @single_precision()
@@ -328,7 +328,7 @@ def stress(
     levels, seeds = disturbances.checked(levels), Seeds(int(seed), Purpose.EVALUATION)
     say = partial(announce, quiet=quiet)
     where = located(env, env_python), env_kwargs, horizon, None
-    agent, env_info, constraints, episodes = trial_for(
+    agent, env_info, constraints, episodes = evaluation_for(
         policy, *where, constraint, None, episodes, say, fixed=str(perturb)
     )
     cases = disturbances.cases(agent, env_info, str(perturb), levels)
@@ -355,7 +355,7 @@ def replay(
     env: Any = None,
     env_kwargs: Mapping[str, Any] | None = None,
     env_python: AnyPath | None = None,
-) -> Replay:
+) -> StepTable:
     """Play an episode of a run's verdict again, and give it step by step, as columns by name.
 
     Args:

@@ -186,7 +186,7 @@ def actor_rate(policy: Policy, batch: Batch, stride: float = 1.0) -> Array:
     usual = stride * batch.pace * rate(batch.settings, batch.progress)
     if policy.actions.categorical:
         return usual
-    return usual * share_of_most(batch.settings, policy.temperature, batch.progress)
+    return usual * share_of_most(batch.problem, batch.settings, policy.temperature, batch.progress)
 
 
 def rate(settings: Learning, progress: Array) -> Array:

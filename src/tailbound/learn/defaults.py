@@ -15,7 +15,14 @@ from tailbound.learn.priced.replay import row_size
 from tailbound.learn.problem import Problem, Schedule
 from tailbound.policy.distributions import distribution_for
 from tailbound.risk.check import FEWEST_IN_TAIL
-from tailbound.risk.constraint import Constraint, has_hard_limit, is_hard, is_hard_zero
+from tailbound.risk.constraint import (
+    MEAN_RETURN,
+    Constraint,
+    has_hard_limit,
+    is_hard,
+    is_hard_zero,
+    objective_of,
+)
 from tailbound.risk.measures import CVaR
 
 GPU_SCALE = 32
@@ -101,9 +108,12 @@ def weight_decay(problem: Problem, steps_per_batch: int, learning_rate: float) -
 
 
 def tail_ppo_last_noise(problem: Problem) -> float:
-    """Under a limit of 0 the noise is the margin, so there is half as much again."""
+    """Under a limit of 0 the noise is the margin, so there is half as much again. Under an
+    objective there is little, or the tail that is trained for would be that of the noise."""
     usual = problem.resolved["last_noise"]
-    return round(1.5 * usual, 6) if any(map(is_hard_zero, problem.constraints)) else usual
+    if any(map(is_hard_zero, problem.constraints)):
+        return round(1.5 * usual, 6)
+    return 0.04 if problem.has_objective else usual
 
 
 def steps_are_few(env_info: EnvInfo, steps: int | None, tuned: bool) -> bool:
@@ -191,11 +201,13 @@ def replay_capacity(problem: Problem) -> int:
     return max(min(problem.all_decisions, 2**24 // row, 10**6), 1)
 
 
-def steps(env_info: EnvInfo) -> int:
-    """A tail is learnt from whole episodes, so the steps grow with the horizon."""
-    if env_info.cheap_steps:
-        return min(max(250_000 * env_info.horizon, 3_000_000), 100_000_000)
-    return max(2_000_000, 1_000 * env_info.horizon)
+def steps(env_info: EnvInfo, goals: Sequence[Constraint]) -> int:
+    """A tail is learnt from whole episodes, so the steps grow with the horizon. As an objective it
+    has no reward beside it, and rests on rarer events, so it gets more where they take seconds."""
+    if not env_info.cheap_steps:
+        return env_info.preset.steps or max(2_000_000, 1_000 * env_info.horizon)
+    usual = env_info.preset.steps or min(max(250_000 * env_info.horizon, 3_000_000), 100_000_000)
+    return max(usual, min(8 * usual, 30_000_000)) if objective_of(goals) != MEAN_RETURN else usual
 
 
 def batch(env_info: EnvInfo, steps: int, repeat: int, hard: bool) -> tuple[int, int]:

@@ -24,25 +24,26 @@ def next_deviation(
     """log σ moves by mean(A·(z² − 1)) + 0.03: the policy gradient, with an entropy bonus.
 
     A falling schedule caps it, because a free deviation can grow without end. The bonus holds it
-    on that cap unless the noise itself does the harm, as under a limit on effort. There is none with
-    an objective: noise widens the very tail that is trained for, and the greedy policy has another.
+    on that cap unless the noise itself does the harm, as under a limit on effort.
     """
     # The mean z² of each action is in its log density, which saves running the policy again.
     squares = -2 * log_probabilities / problem.actions.size - jnp.log(math.tau * deviation**2)
     # Beside a discrete part it cannot be told, so there the noise keeps to its schedule.
     slope = jnp.mean(advantage * (squares - 1)) * (not problem.actions.mixed)
-    slope += ENTROPY * (not problem.has_objective)
+    slope += ENTROPY
     moved = deviation * jnp.exp(min(PACE / problem.iterations, 1) * slope)
-    most = _scheduled(settings, progress)
+    most = _scheduled(problem, settings, progress)
     return jnp.clip(moved, QUIETEST * most, most)
 
 
-def share_of_most(settings: Learning, deviation: Array, progress: Array) -> Array:
-    return jnp.minimum(deviation / _scheduled(settings, progress), 1)
+def share_of_most(problem: Problem, settings: Learning, deviation: Array, progress: Array) -> Array:
+    return jnp.minimum(deviation / _scheduled(problem, settings, progress), 1)
 
 
-def _scheduled(settings: Learning, progress: Array) -> Array:
+def _scheduled(problem: Problem, settings: Learning, progress: Array) -> Array:
     first, last = given(settings.first_noise), given(settings.last_noise)
+    if problem.has_objective:  # noise widens the very tail that is trained for, so it falls early
+        return first * (last / first) ** progress
     return first + (last - first) * progress**2
 
 

@@ -15,11 +15,11 @@ from tailbound.reports.page import MARK, Page
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.board import TensorBoardLog, require_tensorboard
 from tailbound.runs.controllers import is_ours, name_of_agent
+from tailbound.runs.evaluation import evaluation_for
 from tailbound.runs.files import write_atomically
 from tailbound.runs.progress import announce
 from tailbound.runs.saved import CONFIG, Run, load_metrics
 from tailbound.runs.spec import Constraints
-from tailbound.runs.trials import trial_for
 from tailbound.sweeps.results import MANIFEST, Result, load_manifest
 from tailbound.sweeps.sweep import Sweep
 
@@ -104,8 +104,8 @@ def _judged(
     controllers: Sequence[Any], env: Any, kwargs: Mapping[str, Any] | None, constraint: Constraints
 ) -> tuple[Verdict, str]:
     say, (policy, baseline, *_) = partial(announce, quiet=False), [*controllers, None]
-    trial = trial_for(policy, env, kwargs, None, None, constraint, None, None, say)
-    return trial.verdict(baseline, Seeds(0, Purpose.EVALUATION), None, say), trial.env_info.name
+    task = evaluation_for(policy, env, kwargs, None, None, constraint, None, None, say)
+    return task.verdict(baseline, Seeds(0, Purpose.EVALUATION), None, say), task.env_info.name
 
 
 def _paths(runs: Sequence[Any]) -> list[Path]:

@@ -12,9 +12,9 @@ from tailbound.reports.page import Figure, Page, Section, Statement, Table
 from tailbound.reports.verdict_page import of_verdict
 from tailbound.risk.grammar import parse_saved
 from tailbound.runs.config import flattened
+from tailbound.runs.evaluation import beside_a_run
 from tailbound.runs.saved import CONFIG, Run, load_config, load_metrics, load_run
 from tailbound.runs.spec import SAVED
-from tailbound.runs.trials import beside_a_run
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import Result
 from tailbound.sweeps.summary import rows_of

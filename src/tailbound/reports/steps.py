@@ -7,12 +7,12 @@ from matplotlib.ticker import MaxNLocator
 
 from tailbound.reports.look import BLUE, FAINT, INK, new_figure, short
 from tailbound.reports.page import Chart
-from tailbound.runs.replaying import Replay
+from tailbound.runs.replaying import StepTable
 
 MOST_ACTIONS, MOST_SIGNALS = 8, 12
 
 
-def charts(episodes: Mapping[str, Replay]) -> Iterator[Chart]:
+def charts(episodes: Mapping[str, StepTable]) -> Iterator[Chart]:
     """They have the same panels and scales, so that they can be read side by side."""
     names = dict.fromkeys(name for table in episodes.values() for name in table)
     names = [name for name in names if name != "step" and not name.startswith("observation")]

@@ -141,11 +141,13 @@ class CompiledBackend:
     def _reported(self, policy: Policy) -> list[str]:
         """The name of every number in `info`."""
 
+        def as_number(leaf: Any) -> Any:
+            return None if isinstance(leaf, str) or is_key(jnp.asarray(leaf)) else leaf
+
         def info(key: PRNGKeyArray) -> Any:
             action = as_action(policy.actions, jnp.zeros(policy.actions.size))
             given = self._env.step(self._env.reset(key), action, key).info
-            numbers = jax.tree.map(lambda x: None if isinstance(x, str) or is_key(x) else x, given)
-            return dict(numbers)
+            return dict(jax.tree.map(as_number, given))
 
         shapes = jax.eval_shape(info, jax.random.key(0))
         return list(numbers_in(jax.tree.map(lambda x: np.zeros(x.shape), shapes)))

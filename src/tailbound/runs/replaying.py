@@ -29,7 +29,7 @@ MOST_SHOWN = 12
 """Text has at most so many columns of the observation."""
 
 
-class Replay(dict[str, np.ndarray]):
+class StepTable(dict[str, np.ndarray]):
     """Columns by name, with a row for each step. `str()` gives a table.
 
     A row has the observation that the action was chosen on, the action, and what came of it.
@@ -69,7 +69,7 @@ class Replay(dict[str, np.ndarray]):
         return "\n".join([*lines, f"Episode {self.episode}. {self.summary}{more}"])
 
 
-def replayed(run: Run, episode: Any, env: Any, env_kwargs: Mapping[str, Any] | None) -> Replay:
+def replayed(run: Run, episode: Any, env: Any, env_kwargs: Mapping[str, Any] | None) -> StepTable:
     index, env_info = index_of(run, episode), judged_task(run, env, env_kwargs)
     if env_info.factory.slots:
         raise InputError(
@@ -118,10 +118,10 @@ def choose(totals: Mapping[str, np.ndarray], goals: Sequence[Constraint]) -> tup
     return int(distances.argmin()), int(np.lexsort([-totals["return"], *losses[::-1]])[-1])
 
 
-def table_of(run: Run, env_info: EnvInfo, index: int, played: Trajectory) -> Replay:
+def table_of(run: Run, env_info: EnvInfo, index: int, played: Trajectory) -> StepTable:
     policy, steps = run.policy, np.arange(len(played.so_far) - 1)
     decisions, signals = steps // policy.repeat, dict(played.signals)
-    table = Replay(step=steps + 1)
+    table = StepTable(step=steps + 1)
     table |= _observed(policy, played.inputs[decisions])
     table |= _acted(policy.actions, played.actions[decisions])
     table["reward"] = signals.pop("return")

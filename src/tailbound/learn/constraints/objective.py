@@ -23,12 +23,14 @@ from tailbound.risk.constraint import Constraint, Objective
 from tailbound.risk.measures import CVaR, Quantile
 from tailbound.rollout.segment import Segment
 
-FIRST_SOFTNESS, LAST_SOFTNESS = 0.4, 0.1
+FIRST_SOFTNESS, LAST_SOFTNESS = 0.4, 0.01
 """The width of the hinge's bend, in deviations of the loss."""
+FADED = 0.2
+"""The share of training after which the plain loss has only its final weight."""
 
 
 def softness(losses: Any, progress: Any) -> Any:
-    share = FIRST_SOFTNESS + (LAST_SOFTNESS - FIRST_SOFTNESS) * progress
+    share = FIRST_SOFTNESS * (LAST_SOFTNESS / FIRST_SOFTNESS) ** progress
     return share * losses.std() + 1e-6 * abs(losses).max() + 1e-20
 
 
@@ -57,7 +59,7 @@ def still_to_come(problem: Problem, goal: Constraint, mean_loss: Array, steps: A
 class ObjectivePenalty(Penalty):
     """Its multiplier is 1, and η follows the value at risk.
 
-    The plain loss fades out over the first half of training, so at first every episode teaches.
+    The plain loss fades out early in training, so at first every episode teaches.
     For a CVaR, `PenaltyState.jump` is the width of the hinge.
     """
 
@@ -82,6 +84,9 @@ class ObjectivePenalty(Penalty):
             return super().psi(state, losses, floor)
         shaped = soft_hinge(losses - state.knots[0], state.jump) / measure.share
         return floor * losses + (1 - floor) * shaped
+
+    def floor_at(self, progress: Array) -> Array:
+        return self.floor + (1 - self.floor) * jnp.maximum(0, 1 - progress / FADED)
 
     def edge(self, state: PenaltyState) -> Array | float:
         return state.knots[0]

@@ -23,7 +23,7 @@ from tailbound.sizes import require_sizes
 from tailbound.text import Say
 
 
-class Trial(NamedTuple):
+class Evaluation(NamedTuple):
     agent: Any
     env_info: EnvInfo
     goals: tuple[Constraint, ...]
@@ -44,7 +44,7 @@ class Trial(NamedTuple):
         return rival.beside(verdict, seeds, repeat, workers, say) if rival else verdict
 
 
-def trial_for(
+def evaluation_for(
     policy: Any,
     env: Any,
     env_kwargs: Mapping[str, Any] | None,
@@ -55,7 +55,7 @@ def trial_for(
     episodes: int | None,
     say: Say,
     fixed: str = "",
-) -> Trial:
+) -> Evaluation:
     """`fixed` is a disturbance that is not to be drawn, though training drew it."""
     require_sizes(horizon=horizon, episodes=episodes)
     written = None if constraint is None else parse_all(constraint)
@@ -70,9 +70,11 @@ def trial_for(
     goals = goals_of(written, wanted)
     env_info = tasks.env_info_for(agent, task, factory, goals, horizon)
     say(in_words(tasks.task_in_words(env_info, task), goals))
-    steps = env_info.preset.steps or defaults.steps(env_info)
+    steps = defaults.steps(env_info, goals)
     steps = steps if isinstance(agent, Policy) else defaults.STEPS_ONE_AT_A_TIME
-    return Trial(agent, env_info, goals, int(episodes or defaults.episodes(env_info, goals, steps)))
+    return Evaluation(
+        agent, env_info, goals, int(episodes or defaults.episodes(env_info, goals, steps))
+    )
 
 
 def beside_a_run(run: Run, baseline: Any, env: Any, kwargs: Mapping[str, Any] | None) -> Verdict:
