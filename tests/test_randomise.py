@@ -16,7 +16,7 @@ from tailbound.envs.worlds import randomised
 
 
 class Lever(gym.Env):
-    """A pull moves it by a gain that is not on show, and the return is best for a pull of 1/gain."""
+    """A pull moves it by a hidden gain, and the return is best for a pull of 1/gain."""
 
     observation_space, action_space = gym.spaces.Box(-9, 9, (1,)), gym.spaces.Box(0, 2, (1,))
 

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning, given
+from tailbound.risk.constraint import limits_of
 
 ENTROPY = 0.03
 PACE = 200
@@ -54,4 +55,4 @@ def discrete_temperature(problem: Problem, progress: Array) -> Array:
     afterwards suits both. Cooling ends the slips while training can still restore the mix.
     """
     cooled = 0.1 ** jnp.clip((progress - 0.75) / 0.13, 0, 1)
-    return cooled if len(problem.constraints) > 1 else jnp.ones(())
+    return cooled if len(limits_of(problem.constraints)) > 1 else jnp.ones(())
