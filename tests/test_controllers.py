@@ -209,7 +209,7 @@ def test_started_from_a_rule_it_keeps_that_skill_and_continues(run, tmp_path):
     """With the same steps and no rule, `run` is far worse. It is stopped once on the way."""
     train = partial(tb.train, Tank, LIMIT, init=rule, baseline=rule, total_steps=9000, out=tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        train(callback=stop_after(1000), quiet=True)
+        train(callback=stop_after(400), quiet=True)
     assert train(resume=True, quiet=True).verdict.mean_return > -3 > -20 > run.verdict.mean_return
 
 

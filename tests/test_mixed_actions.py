@@ -92,7 +92,7 @@ def test_the_density_is_the_product_of_a_normal_and_a_softmax():
 )
 def test_both_parts_are_learnt_together(algo, steps):
     """Random play gets −4.3, and the best power with a fixed heater −1."""
-    run = tb.train(Heaters, "mean(cost) <= 2", algo=algo, steps=steps, episodes=200, quiet=True)
+    run = tb.train(Heaters, "mean(cost) <= 2", algo=algo, steps=steps, quiet=True)
     assert run.verdict.status == "met" and run.verdict.mean_return > -0.5
 
 

@@ -197,7 +197,7 @@ def bets():
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    options = {"steps": 400_000, "episodes": 20_000, "out": out, "quiet": True}
+    options = {"steps": 3_000_000, "episodes": 20_000, "out": out, "quiet": True}
     return tb.train(bets(), objective="maximise cvar(return, 0.8)", **options)
 
 
@@ -219,7 +219,7 @@ def test_the_objective_is_saved_judged_again_and_reported(trained, tmp_path):
     )
     assert "The objective: return" in tb.report(loaded, tmp_path / "a.html").read_text("utf-8")
     with pytest.raises(tb.InputError, match="its objective is"):
-        tb.train(bets(), objective=TAIL, steps=400_000, episodes=20_000, out=trained.path)
+        tb.train(bets(), objective=TAIL, steps=3_000_000, episodes=20_000, out=trained.path)
 
 
 @pytest.mark.slow

@@ -25,8 +25,9 @@ from tailbound.rollout.segment import Segment
 
 FIRST_SOFTNESS, LAST_SOFTNESS = 0.4, 0.01
 """The width of the hinge's bend, in deviations of the loss."""
-FADED = 0.2
-"""The share of training after which the plain loss has only its final weight."""
+FADED, SHARP = 0.2, 0.4
+"""In tail-ppo, the shares of training after which the plain loss has its final weight, and the
+hinge its final width. With no replay, it needs the rest to learn where to stop."""
 
 
 def softness(losses: Any, progress: Any) -> Any:
@@ -70,7 +71,8 @@ class ObjectivePenalty(Penalty):
         losses, measure = window.losses, self.constraint.measure
         jump = jnp.where(losses.std() > 0, 2 * losses.std(), 1)
         if isinstance(measure, CVaR):
-            targets = soft_at_risk(losses, measure.share, jump := softness(losses, progress))
+            jump = softness(losses, jnp.minimum(progress / SHARP, 1))
+            targets = soft_at_risk(losses, measure.share, jump)
         elif isinstance(measure, Quantile):
             targets = jnp.quantile(losses, 1 - self.constraint.allowed)
         else:

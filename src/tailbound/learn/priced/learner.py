@@ -28,7 +28,7 @@ AVERAGING = 0.04
 GAP = 0.7
 """Each discrete action's target gains this share of its advantage (Baird, 1999; Bellemare et al.,
 2016). The policy's value is unchanged, and the gaps between actions stand out of the noise."""
-DOUBT = 30
+DOUBT = 10
 """Straying from a teacher costs this many standard errors of the critic's mean, as in the lasso
 (Tibshirani, 1996). So the policy leaves it only where the critic's preference is no mere noise."""
 MOST_WHEN_TAUGHT = 0.3
