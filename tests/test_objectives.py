@@ -186,40 +186,44 @@ def test_a_method_that_cannot_train_for_it_refuses_unless_it_is_only_the_tasks_o
     assert job.problem.constraints == () and str(job.objective) == hedge.TASK.objective
 
 
-def bets():
-    """A sure 1; a 2 that fails one time in ten; and a 4 that loses 16 as often, the best mean."""
-    chances = np.broadcast_to([0.9, 0.1], (2, 3, 2))
-    return tb.tabular(
-        chances, np.broadcast_to([[1, 1], [2, 0], [4, -12]], (2, 3, 2)), np.zeros((2, 3)), horizon=4
-    )
+def bets(luck=0.9, middle=(2, 0), bold=(4, -12)):
+    """A sure 1; a bet that may pay nothing; and one that may lose much, with the best mean."""
+    chances, pay = np.broadcast_to([luck, 1 - luck], (2, 3, 2)), [(1, 1), middle, bold]
+    return tb.tabular(chances, np.broadcast_to(pay, (2, 3, 2)), np.zeros((2, 3)), horizon=4)
+
+
+def coins():
+    return bets(0.6, (3, 0), (10, -10))
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    options = {"steps": 3_000_000, "episodes": 20_000, "out": out, "quiet": True}
-    return tb.train(bets(), objective="maximise cvar(return, 0.8)", **options)
+    options = {"steps": 600_000, "episodes": 40_000, "out": out, "quiet": True}
+    return tb.train(coins(), objective="maximise cvar(return, 0.5)", **options)
 
 
 def test_training_reaches_the_optimum_that_the_best_mean_misses(trained):
     text = trained.config["objective"]
-    best = tb.solve(bets(), objective=text).objective.estimate
+    best = tb.solve(coins(), objective=text).objective.estimate
     assert trained.verdict.status == "unconstrained"
     assert trained.verdict.objective.estimate > 0.98 * best
-    assert tb.evaluate(lambda _: 2, bets(), objective=text, episodes=200).objective.upper < 0
+    for action in range(3):  # it takes a memory of the return so far
+        fixed = tb.evaluate(lambda _, a=action: a, coins(), objective=text, episodes=2000)
+        assert fixed.objective.estimate < 0.98 * best
 
 
 def test_the_objective_is_saved_judged_again_and_reported(trained, tmp_path):
     loaded = tb.load(trained.path)
     assert loaded.verdict.to_json() == trained.verdict.to_json()
-    assert "the objective, cvar(return, 0.8), is" in str(loaded.verdict)
-    assert "cvar(return, 0.8)" in next(csv.reader((trained.path / "metrics.csv").open()))
+    assert "the objective, cvar(return, 0.5), is" in str(loaded.verdict)
+    assert "cvar(return, 0.5)" in next(csv.reader((trained.path / "metrics.csv").open()))
     assert (
-        tb.evaluate(loaded, bets(), episodes=50).objective.objective == loaded.config["objective"]
+        tb.evaluate(loaded, coins(), episodes=50).objective.objective == loaded.config["objective"]
     )
     assert "The objective: return" in tb.report(loaded, tmp_path / "a.html").read_text("utf-8")
     with pytest.raises(tb.InputError, match="its objective is"):
-        tb.train(bets(), objective=TAIL, steps=3_000_000, episodes=20_000, out=trained.path)
+        tb.train(coins(), objective=TAIL, steps=600_000, episodes=40_000, out=trained.path)
 
 
 @pytest.mark.slow

@@ -149,7 +149,8 @@ def test_pages_open_in_a_browser_with_no_error_no_request_and_no_sideways_scroll
     browsers = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the path")
-    pages = tb.report(DATA / "format-1/rac", "one.html"), tb.report(hostile_sweep(own), "many.html")
+    one = tb.report(DATA / "format-1/rac", "one.html", baseline=lambda _: 0)
+    pages = one, tb.report(hostile_sweep(own), "many.html")
     with browsers.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium)
         for path, width in product(pages, (1280, 360)):

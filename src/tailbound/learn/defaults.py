@@ -56,7 +56,8 @@ def settings(problem: Problem, preset: Mapping[str, Any]) -> dict[str, Any]:
         "passes": 1 if plentiful else 10 if short else 4,
         "learning_rate": 0.004 if plentiful else 0.002,
         # A short run has few chances to learn which actions are dangerous, so it tries all longer.
-        "barrier": 0.03 if short else 0.01,
+        # So does an objective, as the best action changes when it turns from the mean to the tail.
+        "barrier": 0.03 if short or problem.has_objective else 0.01,
         # Looking an eighth of an episode ahead, or half where steps are slow, limits the variance.
         "discount": min(max(1 - forgetting, 0.96), 0.99),
         "trace": 0.92,  # this is within the range of 0.9 to 0.95 that PPO commonly uses

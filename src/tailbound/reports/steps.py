@@ -36,7 +36,7 @@ def charts(episodes: Mapping[str, StepTable]) -> Iterator[Chart]:
             axes.tick_params(labelsize=8.5)
         panels[-1].set_xlabel("step")
         panels[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        command = f"`tailbound replay RUN --episode {table.episode}`"
+        command = f"“tailbound replay RUN --episode {table.episode}”"
         caption = f"Actions are in their own units. {command} gives the table"
         caption += f", with {len(names) - len(shown):,} more columns" * (len(names) > len(shown))
         yield Chart(f"{title}, step by step", f"{caption}.", drawing)
