@@ -3,7 +3,7 @@
     python benchmarks/objectives.py [TASK ...] [--seeds N ...] [--algo NAME] [--steps N]
 
 The small tasks are set beside their exact optima, `hedge` beside its rules, and the robots are
-trained over a range of masses and then stressed.
+trained over a range of masses and then stressed. `ppo` and `cppo` train at the usual mass alone.
 """
 
 import argparse
@@ -37,9 +37,10 @@ def hedged(name: str, **options: Any) -> None:
 
 
 def robot(name: str, **options: Any) -> None:
-    options["steps"] = options["steps"] or 3_000_000
-    wanted = {"objective": "maximise cvar(return, 0.8)", "randomise": {"mass": (0.5, 1.5)}}
-    run = tb.train(ROBOTS[name], episodes=100, **wanted, **options)
+    if options["algo"] not in ("ppo", "cppo"):
+        options |= {"objective": "maximise cvar(return, 0.8)", "randomise": {"mass": (0.5, 1.5)}}
+        options["steps"] = options["steps"] or 3_000_000
+    run = tb.train(ROBOTS[name], episodes=100, **options)
     print(_in_a_line(name, run), flush=True)
     for perturb, levels in ("mass", MASSES), ("noise", NOISES):
         stress = tb.stress(run, perturb, levels, episodes=16, quiet=True)
@@ -66,5 +67,5 @@ if __name__ == "__main__":
     given = parser.parse_args()
     for task in given.tasks:
         for seed in given.seeds:
-            out = given.out and f"{given.out}/{task}-{seed}"
+            out = given.out and f"{given.out}/{task}-{given.algo}-{seed}"
             TASKS[task](task, seed=seed, algo=given.algo, steps=given.steps, out=out, quiet=True)
