@@ -57,8 +57,7 @@ class OnPolicy(Method):
         learner, estimates = actor_critic.estimate(
             rule.problem, self.learning, state.learner, segment, costs, rule.undiscounted
         )
-        multipliers = rule.weights(observed, learner.sums)
-        pace = rule.pace(observed, segment.after)
+        multipliers, pace = rule.multipliers(observed), rule.pace(observed, segment.after)
         advantage = actor_critic.lagrangian(estimates, multipliers, not problem.has_objective)
         batch = Batch(
             problem,

@@ -7,7 +7,6 @@ from jaxtyping import Array, Bool, Float
 
 from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
-from tailbound.policy.normaliser import Normaliser
 from tailbound.risk.constraint import Objective
 from tailbound.rollout.segment import Segment
 
@@ -43,10 +42,6 @@ class ConstraintRule:
 
     def multipliers(self, state: Any) -> list[Array]:
         return []
-
-    def weights(self, state: Any, sums: Normaliser) -> list[Array]:
-        """Of each cost's advantage, given the `sums` that scale the reward and each cost."""
-        return self.multipliers(state)
 
     @property
     def undiscounted(self) -> list[bool]:

@@ -3,8 +3,7 @@
 It is from the slides of Ying et al. (2022). They move η, λ and β by gradients and an unstated
 rule. We set η where its gradient vanishes, at the 1 − α quantile of recent returns, and at least
 at β; and λ follows the shortfall of the CVaR below β by `LogMultiplier`. D is undiscounted.
-Under a fixed β, the reward and the shortfall are each divided by their deviation, so that λ's
-controller suits any task.
+The reward and the shortfall are each divided by their deviation, so our λ has no units.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +18,6 @@ from tailbound.learn.constraints.rule import ConstraintRule, Totals, Whole
 from tailbound.learn.constraints.window import Window
 from tailbound.learn.optimiser import Metrics
 from tailbound.learn.problem import Aims, Problem
-from tailbound.policy.normaliser import Normaliser
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.measures import CVaR, Mean
 from tailbound.risk.totals import RETURN
@@ -114,12 +112,6 @@ class ShortfallRule(ConstraintRule):
 
     def multipliers(self, state: Shortfall) -> list[Array]:
         return [state.multiplier.value]
-
-    def weights(self, state: Shortfall, sums: Normaliser) -> list[Array]:
-        """A λ that rests on its cap is in the slides' units. Where episodes hardly differ, a
-        shortfall of unit deviation would be the critic's noise, and as loud as the reward."""
-        unit = sums.deviation[1] * sums.scale[0] if self.adaptation else 1
-        return [unit * state.multiplier.value]
 
     @property
     def undiscounted(self) -> list[bool]:
