@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from tailbound.api import *
 
 __all__ = [
+    "CPO",
     "CPPO",
+    "FOCOPS",
     "GSBF",
     "PGCMDP",
     "PPO",
@@ -35,6 +37,7 @@ __all__ = [
     "Policy",
     "RACPaper",
     "Run",
+    "SACLag",
     "Saute",
     "Solution",
     "Step",

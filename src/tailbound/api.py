@@ -9,7 +9,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tailbound.algos import (
+    CPO,
     CPPO,
+    FOCOPS,
     GSBF,
     PGCMDP,
     PPO,
@@ -20,6 +22,7 @@ from tailbound.algos import (
     Method,
     PPOLag,
     RACPaper,
+    SACLag,
     Saute,
     TailPPO,
     TailSAC,
@@ -284,7 +287,7 @@ def evaluate(
         env_kwargs: They replace those of training one by one, on the same environment.
         env_python: As in `train`. A run never starts one by itself, so give it again, with `env`.
         horizon: By default that of training, on the same environment.
-        workers: As in `train`. Only a policy of ours is played in batches, and so by workers.
+        workers: As in `train`. Only a policy of ours, or its ONNX file, is played by workers.
         quiet: Print no progress.
     """
     require_sizes(seed, workers=workers)

@@ -5,12 +5,15 @@ from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
 
 from tailbound.algos import own
+from tailbound.algos.cpo import CPO
 from tailbound.algos.cppo import CPPO, PGCMDP
+from tailbound.algos.focops import FOCOPS
 from tailbound.algos.gsbf import GSBF
 from tailbound.algos.method import Method
 from tailbound.algos.ppo_lag import PPOLag
 from tailbound.algos.rac import RAC
 from tailbound.algos.rac_paper import RACPaper
+from tailbound.algos.sac_lag import SACLag
 from tailbound.algos.saute import Saute
 from tailbound.algos.tail_ppo import TailPPO
 from tailbound.algos.tail_sac import TailSAC
@@ -23,7 +26,7 @@ METHODS = {
     method.name: method
     for method in (
         *(TailSAC, TailPPO, RAC, RACPaper, CPPO, PGCMDP),
-        *(PPOLag, Saute, WCSAC, GSBF, PPO, TRPO, VPG),
+        *(PPOLag, CPO, FOCOPS, SACLag, Saute, WCSAC, GSBF, PPO, TRPO, VPG),
     )
 }
 

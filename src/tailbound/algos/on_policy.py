@@ -69,6 +69,7 @@ class OnPolicy(Method):
             pace,
             multipliers,
             rule.noise_is_margin(observed),
+            rule.excesses(observed),
         )
         learner, metrics = self.policy_step()(learner, batch, key)
         return OnPolicyState(learner, observed), metrics | rule.metrics(observed)

@@ -62,6 +62,8 @@ class Batch(NamedTuple):
     multipliers: Sequence[Array] = ()
     noise_is_margin: Array | None = None
     """While it is true, only the costs may take the action noise under `last_noise`."""
+    excesses: Sequence[Array] = ()
+    """How far this step is to lower the mean of each total, for one that needs no multiplier."""
 
     @property
     def standardised(self) -> Float[Array, "steps slots"]:

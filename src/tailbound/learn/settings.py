@@ -109,7 +109,7 @@ def check_warm_start(
         )
     if not problem.actions.categorical and parent.squashed != squashed:
         raise InputError(
-            "With continuous actions, wcsac and gsbf squash their policies and the other methods "
+            "With continuous actions, wcsac, sac-lag and gsbf squash their policies and the others "
             "clip them, so neither kind can start from the other. Leave out init."
         )
     if list(hidden) != parent.network.widths:

@@ -59,6 +59,10 @@ class Gains(NamedTuple):
     proportional: float
     integral: float
     derivative: float
+    most: float = MOST
+
+
+GAINS = {"plain": Gains(0.0, 0.05, 0.0), "pid": Gains(0.5, 0.05, 0.25)}
 
 
 class PidMultiplier(NamedTuple):
@@ -80,7 +84,8 @@ class PidMultiplier(NamedTuple):
     def updated(
         self, gains: Gains, error: Array, replaced: Array, started: Array
     ) -> "PidMultiplier":
-        integral = jnp.clip(self.integral + gains.integral * replaced * error * started, 0, MOST)
+        integral = self.integral + gains.integral * replaced * error * started
+        integral = jnp.clip(integral, 0, gains.most)
         fast = self.fast + 0.5 * replaced * (error - self.fast)
         slow = self.slow + 0.1 * replaced * (error - self.slow)
         value = (

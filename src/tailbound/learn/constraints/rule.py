@@ -43,6 +43,10 @@ class ConstraintRule:
     def multipliers(self, state: Any) -> list[Array]:
         return []
 
+    def excesses(self, state: Any) -> list[Array]:
+        """For a step that holds the limits itself: see `Batch.excesses`."""
+        return []
+
     @property
     def undiscounted(self) -> list[bool]:
         return [False] * len(self.problem.constraints)

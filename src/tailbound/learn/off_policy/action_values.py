@@ -34,6 +34,31 @@ class CriticInput(NamedTuple):
         return jnp.sum(self.weights * columns, axis=-1)
 
 
+class MeanCritic(eqx.Module):
+    """The mean Q of the discounted cost to come, which is its CVaR over all episodes."""
+
+    mean: Network
+
+    @classmethod
+    def init(cls, inputs: int, width: int, columns: int, key: PRNGKeyArray) -> "MeanCritic":
+        return cls(Network.init((inputs, width, width, columns), 0.1, key))
+
+    def cvar(self, choice: CriticInput, share: float, key: PRNGKeyArray) -> Array:
+        return choice.value(self.mean(choice.inputs))
+
+    def loss(
+        self,
+        target: Any,
+        taken: CriticInput,
+        cost: Array,
+        discount: Array,
+        following: CriticInput,
+        key: PRNGKeyArray,
+    ) -> Array:
+        wanted = cost + discount * target.cvar(following, 1, key)
+        return jnp.mean((self.cvar(taken, 1, key) - wanted) ** 2) / 2
+
+
 class GaussianCritic(eqx.Module):
     """The mean Q and the variance V of the discounted cost to come (Yang et al., 2021).
 
@@ -108,5 +133,5 @@ class QuantileCritic(eqx.Module):
         return quantile_huber(self.quantiles(taken, levels), levels, targets, KAPPA)
 
 
-CostCritic = GaussianCritic | QuantileCritic
+CostCritic = MeanCritic | GaussianCritic | QuantileCritic
 COST_CRITICS = {"gaussian": GaussianCritic, "iqn": QuantileCritic}

@@ -28,6 +28,8 @@ class ReplayBatch(NamedTuple):
     discount: Float[Array, " batch"]
     """0 where the episode ended."""
     following: Float[Array, "batch features"]
+    multipliers: Sequence[Array] = ()
+    """If there are any, they weigh the costs, and `limits` are not used."""
 
 
 class SacCritics(NamedTuple):
@@ -114,6 +116,8 @@ def step(
     limits = batch.limits.mean(axis=0)
     excess = jnp.clip((tails(taken) - limits) / (jnp.abs(limits) + 0.1), -1, 1)
     weights = jnp.maximum(learner.betas + DAMPING * excess, 0)
+    if batch.multipliers:
+        weights, excess = jnp.array(batch.multipliers), 0
 
     def loss(networks: tuple[Network, SacCritics]) -> tuple[Array, dict[str, Array]]:
         actor, critics = networks

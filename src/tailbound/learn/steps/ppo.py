@@ -1,5 +1,6 @@
 """The step of PPO (Schulman et al., 2017)."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import jax.numpy as jnp
@@ -13,16 +14,29 @@ from tailbound.learn.settings import Learning
 from tailbound.policy.network import Network
 from tailbound.rollout.segment import Segment
 
+Surrogate = Callable[[Array, Array, Array, Array], Array]
+"""A loss of the policy's inputs and outputs, the log of the ratio ρ, and the advantage."""
+
 
 def step(learner: Learner, batch: Batch, key: PRNGKeyArray) -> tuple[Learner, Metrics]:
+    def clipped(inputs: Array, outputs: Array, log_ratio: Array, advantage: Array) -> Array:
+        return clipped_loss(log_ratio, advantage, batch.settings.clip)
+
+    return descend(clipped, learner, batch, key)
+
+
+def descend(
+    surrogate: Surrogate, learner: Learner, batch: Batch, key: PRNGKeyArray
+) -> tuple[Learner, Metrics]:
+    """Epochs of minibatches, for the policy and the critic."""
     policy, settings, segment = learner.policy, batch.settings, batch.segment
     distribution, barrier = cast(Any, policy.distribution), batch.barrier
 
     def loss(actor: Network, rows: Any, _: PRNGKeyArray) -> tuple[Array, Metrics]:
         features, samples, old_logs, advantage = rows
-        outputs = actor.for_loss(features[:, : segment.inputs.shape[-1]])
+        outputs = actor.for_loss(inputs := features[:, : segment.inputs.shape[-1]])
         log_ratio = distribution.log_probability(outputs, samples, policy.temperature) - old_logs
-        policy_loss = clipped_loss(log_ratio, advantage, settings.clip)
+        policy_loss = surrogate(inputs, outputs, log_ratio, advantage)
         metrics = {"policy_loss": policy_loss, "kl": jnp.mean(log_ratio**2) / 2}
         return policy_loss + distribution.regulariser(outputs, barrier), metrics
 
@@ -56,7 +70,11 @@ def improve(
 
 def clipped_loss(log_ratio: Array, advantage: Array, clip: float) -> Array:
     """−mean min(ρ·A, clip(ρ, 1 ± ε)·A)."""
-    ratio = jnp.exp(jnp.minimum(log_ratio, 10))  # an overflow would poison every weight
+    ratio = ratio_of(log_ratio)
     return -jnp.mean(
         jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
     )
+
+
+def ratio_of(log_ratio: Array) -> Array:
+    return jnp.exp(jnp.minimum(log_ratio, 10))  # an overflow would poison every weight
