@@ -29,7 +29,7 @@ VARIANTS = {name: (name, {}) for name in algos.METHODS} | {
     "own": (EXAMPLE, {}),
 }
 ON_THE_RETURN, ON_A_COST = ("cppo", "pg-cmdp"), ("rac", "rac-paper", "saute")
-NEAR_TWINS = "rac-paper", "wcsac-iqn", "pg-cmdp"
+NEAR_TWINS = "rac-paper", "wcsac-iqn", "pg-cmdp", "vpg", "trpo", "ppo"
 SMALLER = {"tail-sac": {"critic_width": 4, "batch": 16, "updates": 64}}
 SMALL = {"steps": 2048, "num_envs": 8, "episodes": 40, "quiet": True}
 
@@ -121,6 +121,8 @@ def test_a_task_is_a_gymnasium_environment_that_each_method_takes_or_refuses(nam
 def refuses(variant, task):
     if variant == "gsbf":
         return task != "uav"
+    if task == "hedge":  # it has no constraint
+        return variant in ("rac", "rac-paper")
     return variant in (ON_A_COST if task == "invest" else ON_THE_RETURN)
 
 

@@ -13,6 +13,7 @@ import tailbound as tb
 from tailbound.policy.backward import CLASSES
 from tailbound.policy.memories import Budget, HeadStart, Nothing, QuantileLevel
 from tailbound.risk.grammar import parse, parse_all
+from tailbound.runs.exported import Exported
 
 EVERY_TOTAL = [
     "mean(cost) <= 3",
@@ -88,3 +89,17 @@ def test_export_never_overwrites_another_file(tmp_path):
     with pytest.raises(tb.InputError, match="exists"):
         tb.export(policy.cooled(0), path)
     assert path.read_bytes() == saved
+
+
+@pytest.mark.parametrize("env", [Gamble, "gamble"])
+def test_a_file_is_judged_in_batches_on_the_episodes_of_its_policy(env, tmp_path, monkeypatch):
+    limit, sizes, step_all = "cvar(cost, 0.9) <= 8", [], Exported.step_all
+    like = Gamble() if env is Gamble else gym.make("tailbound/gamble-v0")
+    policy = random_policy(like, Budget(parse_all(limit), 20), repeat=2).cooled(0)
+    monkeypatch.setattr(Exported, "step_all", lambda *a: sizes.append(len(a[1])) or step_all(*a))
+    ours, file = (
+        tb.evaluate(each, env, "none", episodes=300, quiet=True).totals
+        for each in (policy, tb.export(policy, tmp_path / "policy.onnx"))
+    )
+    assert ours["cost"].std() > 0 and max(sizes) >= 32
+    assert all(np.array_equal(ours[name], file[name]) for name in ours)

@@ -34,25 +34,29 @@ from tailbound.learn.steps import ppo
 fit_critic, devices = ppo.fit_critic, set()
 
 def told(*arguments):
-    in_lanes = "lane" in jax.sharding.get_abstract_mesh().manual_axes
-    jax.debug.callback(lambda x: devices.add(int(x)), jax.lax.axis_index("lane") if in_lanes else 0)
+    in_lanes = "side" in jax.sharding.get_abstract_mesh().manual_axes
+    lane = jax.lax.axis_index(("side", "place")) if in_lanes else 0
+    jax.debug.callback(lambda x: devices.add(int(x)), lane)
     return fit_critic(*arguments)
 
 ppo.fit_critic = told
 # With 1,024 slots the rollout, the critic's pass and the descent are all shared.
-tb.train("gamble", out=sys.argv[1], steps=100_000, num_envs=1024, episodes=50, quiet=True)
-print(*devices)
+algo = tb.TailPPO(learning=tb.Learning(minibatches=4))
+tb.train("gamble", algo=algo, out=sys.argv[1], steps=100_000, num_envs=1024, episodes=50, quiet=True)
+print(*sorted(devices))
 """
 
 
 @on_a_cpu
 @pytest.mark.skipif(version("jaxlib") == "0.11.2", reason="its compiler cannot take two lanes")
-def test_the_second_lane_fits_the_critic_and_the_bytes_are_those_of_one_lane(tmp_path):
-    for name, devices, lane in (("one", "1", "0"), ("two", "2", "1")):
-        options = {"JAX_NUM_CPU_DEVICES": devices, "PJRT_NPROC": "2"}  # threads also split sums
-        assert python(TELLING_ITS_LANES, tmp_path / name, **options).split() == [lane]
-    one, two = ((tmp_path / name / "policy.safetensors").read_bytes() for name in ("one", "two"))
-    assert one == two
+@pytest.mark.parametrize("counts", [(1, 8), pytest.param((1, 2, 4), marks=pytest.mark.slow)])
+def test_the_second_team_fits_the_critic_and_the_bytes_are_those_of_one_lane(counts, tmp_path):
+    for count in counts:
+        # Threads also split sums, so all get as many.
+        options = {"JAX_NUM_CPU_DEVICES": str(count), "PJRT_NPROC": "8"}
+        told = python(TELLING_ITS_LANES, tmp_path / str(count), **options)
+        assert [*map(int, told.split())] == [*range(count // 2, count)]
+    assert len({path.read_bytes() for path in tmp_path.glob("*/policy.safetensors")}) == 1
 
 
 @on_a_cpu

@@ -37,7 +37,7 @@ def played(env_info, policy, episodes, **options):
 
 
 def one_by_one(env_info, policy, episodes):
-    return played(env_info, policy, episodes, ours=False)
+    return played(env_info, policy, episodes, batched=False)
 
 
 class Drift:

@@ -17,6 +17,7 @@ from tailbound.policy.policy import Policy
 from tailbound.risk.check import fewest_episodes
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.compiled_agents import play_compiled
+from tailbound.rollout.graphs import plays_in_batches
 from tailbound.rollout.seeds import Seeds
 from tailbound.rollout.segment import Samples
 from tailbound.text import Say
@@ -79,5 +80,6 @@ class Baseline(NamedTuple):
             played = play_compiled(env_info, agent, episodes, seeds, repeat, say)
             test = partial(judge, goals, env_info.totals, histories={}, seed=seeds.seed)
             return fair_verdict(env_info, Samples(played), test)[0]
-        with open_judge(env_info, episodes, workers, say, ours, cap=cap) as backend:
+        batched = plays_in_batches(agent)
+        with open_judge(env_info, episodes, workers, say, batched, cap=cap) as backend:
             return verdict_on(backend, agent, origin_of(agent), goals, episodes, seeds)

@@ -45,13 +45,13 @@ def open_judge(
     episodes: int,
     workers: int | None,
     say: Say,
-    ours: bool = True,
+    batched: bool = True,
     most_slots: int = HOST_SLOTS,
     cap: int | None = None,
 ) -> AbstractContextManager[Backend]:
-    """A backend that only plays. `ours` says that it plays a policy of ours, and no other agent."""
-    slots = env_info.factory.slots or min(most_slots, episodes) if ours else 1
+    """A backend that only plays. `batched` says that its agent `plays_in_batches`."""
+    slots = env_info.factory.slots or min(most_slots, episodes) if batched else 1
     if slots > 1 and not env_info.pure and not env_info.copies.kind.judged_side_by_side:
         slots = 1
         say(f"judging on one copy, as {env_info.name} {env_info.copies.kind.value}.")
-    return open_backend(env_info, slots, episodes * env_info.horizon, workers, say, ours, cap)
+    return open_backend(env_info, slots, episodes * env_info.horizon, workers, say, batched, cap)

@@ -15,9 +15,9 @@ from tailbound.envs.worlds import as_ranges, canonical, randomised
 from tailbound.errors import InputError
 from tailbound.policy.episode import Interface
 from tailbound.policy.origin import Origin, PlayedTask
-from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint, totals_of
 from tailbound.risk.totals import Total
+from tailbound.rollout.graphs import plays_in_batches
 
 UNNAMED = ("<lambda>", "partial")
 
@@ -109,7 +109,7 @@ def inspect_for(
     agent: Any, factory: EnvFactory, constraints: Sequence[Constraint], horizon: int | None
 ) -> EnvInfo:
     interface, limited = getattr(agent, "interface", None), [c.total for c in constraints]
-    followed = agent.memory.totals if isinstance(agent, Policy) else ()
+    followed = agent.memory.totals if plays_in_batches(agent) else ()
     totals = tuple(dict.fromkeys([*totals_of(constraints), *followed]))
     # The agent may earn a reading in every episode, though the trial's random actions do not.
     tried = [total for total in limited if not total.needs_a_reading]

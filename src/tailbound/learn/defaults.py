@@ -202,12 +202,13 @@ def replay_capacity(problem: Problem) -> int:
     return max(min(problem.all_decisions, 2**24 // row, 10**6), 1)
 
 
-def steps(env_info: EnvInfo, goals: Sequence[Constraint]) -> int:
+def steps(env_info: EnvInfo, goals: Sequence[Constraint], tuned: int | None) -> int:
     """A tail is learnt from whole episodes, so the steps grow with the horizon. As an objective it
-    has no reward beside it, and rests on rarer events, so it gets more where they take seconds."""
+    has no reward beside it, and rests on rarer events, so it gets more where they take seconds.
+    `tuned` are a built-in task's own."""
     if not env_info.cheap_steps:
-        return env_info.preset.steps or max(2_000_000, 1_000 * env_info.horizon)
-    usual = env_info.preset.steps or min(max(250_000 * env_info.horizon, 3_000_000), 100_000_000)
+        return tuned or max(2_000_000, 1_000 * env_info.horizon)
+    usual = tuned or min(max(250_000 * env_info.horizon, 3_000_000), 100_000_000)
     return max(usual, min(8 * usual, 30_000_000)) if objective_of(goals) != MEAN_RETURN else usual
 
 

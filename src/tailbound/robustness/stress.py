@@ -18,6 +18,7 @@ from tailbound.risk.check import Check
 from tailbound.risk.constraint import PLAIN_RISK, Constraint
 from tailbound.risk.grammar import parse
 from tailbound.robustness.disturbances import Case, meaning_of
+from tailbound.rollout.graphs import plays_in_batches
 from tailbound.rollout.seeds import Seeds
 from tailbound.runs.files import FORMAT_2, damaged, require_known_format, write_json
 from tailbound.text import Say, aligned, figure, number
@@ -106,7 +107,8 @@ def judged(
     origin, ours = origin_of(agent), isinstance(agent, Policy)
     for _, alike in groupby(cases, lambda case: id(case.env_info)):
         together = list(alike)
-        with open_judge(together[0].env_info, episodes, workers, say, ours) as backend:
+        batched = ours or plays_in_batches(together[0].agent)
+        with open_judge(together[0].env_info, episodes, workers, say, batched) as backend:
             for case in together:
                 verdict = verdict_on(
                     backend, case.agent, origin, constraints, episodes, seeds, case.disturbed

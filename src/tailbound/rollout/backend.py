@@ -48,11 +48,11 @@ def open_backend(
     steps: int = 0,
     workers: int | None = None,
     say: Say = lambda _: None,
-    ours: bool = True,
+    batched: bool = True,
     cap: int | None = None,
 ) -> Iterator[Backend]:
-    """`steps` decide whether workers pay. A policy that is not `ours` plays a step at a time."""
-    if not ours:
+    """`steps` decide whether workers pay. A policy that is not `batched` plays one episode."""
+    if not batched:
         with closing(SyncVecEnv(env_info.host_config, 1)) as single:
             each = env_info.horizon * (env_info.factory.slots or 1)
             capped = single if cap is None else CappedVecEnv(single, cap, each)

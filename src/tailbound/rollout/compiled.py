@@ -1,5 +1,6 @@
 """Rollouts in a compiled environment."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ from jaxtyping import Array, PRNGKeyArray
 from tailbound.envs.compiled import CompiledEnv, as_action, mask_of, signal_vector
 from tailbound.envs.info import EnvInfo
 from tailbound.hardware.devices import loop_unroll, on_cpu
-from tailbound.hardware.lanes import halves
+from tailbound.hardware.lanes import MOST_LANES, in_pieces, power_of_two_within
 from tailbound.policy.policy import Carry, Decision, Policy
 from tailbound.risk.totals import RunningTotals, record, zero_totals
 from tailbound.rollout.faults import first_fault
 from tailbound.rollout.segment import EpisodeStats, Segment, staggered_cuts
 
-FEWEST_SLOTS_TO_HALVE = 256
+FEWEST_SLOTS_IN_A_PIECE = 128
+JUDGING_DECISIONS = 50
 
 
 class Slot(NamedTuple):
@@ -54,6 +56,15 @@ def step_keys(shape: tuple[int, ...], key: PRNGKeyArray) -> PRNGKeyArray:
     return jax.random.split(jax.random.split(key)[1], shape)
 
 
+def episode_keys(key: PRNGKeyArray, index: Array) -> PRNGKeyArray:
+    """That of its reset, and that of all its later draws."""
+    return jax.random.split(jax.random.fold_in(key, index))
+
+
+def chunk_length(env_info: EnvInfo, repeat: int) -> int:
+    return min(JUDGING_DECISIONS, -(-env_info.horizon // repeat))
+
+
 def start(
     env: CompiledEnv, env_info: EnvInfo, policy: Policy, slots: int, key: PRNGKeyArray
 ) -> Slots:
@@ -66,17 +77,18 @@ def start(
 def collect(
     env: CompiledEnv, env_info: EnvInfo, policy: Policy, slots: Slots, steps: int, key: PRNGKeyArray
 ) -> tuple[Slots, Segment, EpisodeStats]:
-    """On a CPU, each half of the slots is the work of one lane."""
+    """On a CPU, the slots are cut into pieces for the lanes."""
     count = len(slots.has_spare)
-    if count % 2 or count < FEWEST_SLOTS_TO_HALVE or not on_cpu():
+    pieces = math.gcd(count, MOST_LANES, power_of_two_within(count // FEWEST_SLOTS_IN_A_PIECE))
+    if pieces == 1 or not on_cpu():
         slots, segment, signals = _roll(env, env_info, policy, slots, steps, key)
     else:
-        pairs = jax.tree.map(lambda x: x.reshape(2, count // 2, *x.shape[1:]), slots)
-        pairs, *rows = halves(
-            lambda half: _roll(env, env_info, policy, half[0], steps, half[1]),
-            (pairs, jax.random.split(key)),
+        parts = jax.tree.map(lambda x: x.reshape(pieces, count // pieces, *x.shape[1:]), slots)
+        parts, *rows = in_pieces(
+            lambda part: _roll(env, env_info, policy, part[0], steps, part[1]),
+            (parts, jax.random.split(key, pieces)),
         )
-        slots = jax.tree.map(lambda x: jnp.concatenate([*x]), pairs)
+        slots = jax.tree.map(lambda x: x.reshape(count, *x.shape[2:]), parts)
         segment, signals = jax.tree.map(lambda x: jnp.concatenate([*x], axis=1), rows)
     finite = jnp.isfinite(segment.inputs.sum(axis=-1))[:-1]  # far quicker than a test of each
     fault = first_fault(segment.before.steps[:-1], finite, signals)

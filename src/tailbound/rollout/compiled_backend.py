@@ -16,14 +16,26 @@ from tailbound.hardware.keys import as_numbers, is_key
 from tailbound.hardware.program import RUN_ONCE, Program
 from tailbound.policy.policy import Policy
 from tailbound.risk.totals import record, zero_totals
-from tailbound.rollout.compiled import Draws, Slot, advance, collect, new_slot, start
+from tailbound.rollout.compiled import (
+    JUDGING_DECISIONS,
+    Draws,
+    Slot,
+    advance,
+    chunk_length,
+    collect,
+    episode_keys,
+    new_slot,
+    start,
+)
+from tailbound.rollout.compiled_agents import play_compiled
 from tailbound.rollout.faults import first_fault, require_no_fault
+from tailbound.rollout.graphs import GraphPolicy
 from tailbound.rollout.rounds import Round, RoundSpec, Trainer, is_finite, keys_at, strongly_typed
 from tailbound.rollout.seeds import Seeds
 from tailbound.rollout.segment import Episodes, Samples
 from tailbound.rollout.trajectory import Trajectory, running_totals
 
-JUDGING_SLOTS, JUDGING_DECISIONS = 1024, 50
+JUDGING_SLOTS = 1024
 MOST_NUMBERS = 2**28
 """A replay holds at most this many numbers of states at once."""
 
@@ -74,7 +86,9 @@ class CompiledBackend:
 
         return train
 
-    def play(self, agent: Policy, episodes: int, seeds: Seeds) -> Episodes:
+    def play(self, agent: Policy | GraphPolicy, episodes: int, seeds: Seeds) -> Episodes:
+        if isinstance(agent, GraphPolicy):
+            return play_compiled(self.env_info, agent, episodes, seeds, agent.held, lambda _: None)
         env_info, key, totals = self.env_info, seeds.key(), []
         lowest, highest = np.zeros((2, len(env_info.signals)))
         for first in range(0, episodes, JUDGING_SLOTS):
@@ -179,15 +193,6 @@ class CompiledBackend:
         slot, keys, (before, _, signals, _) = jax.vmap(partial(self._chunk, policy))(slot, keys)
         fault = first_fault(*(part.swapaxes(0, 1) for part in (*before, signals)))
         return slot, keys, signals.reshape(len(signals), -1, signals.shape[-1]), fault
-
-
-def episode_keys(key: PRNGKeyArray, index: Array) -> PRNGKeyArray:
-    """That of its reset, and that of all its later draws."""
-    return jax.random.split(jax.random.fold_in(key, index))
-
-
-def chunk_length(env_info: EnvInfo, repeat: int) -> int:
-    return min(JUDGING_DECISIONS, -(-env_info.horizon // repeat))
 
 
 def _joined(*parts: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from tailbound.envs.host.scripts import Script, first_rows, rows_of
 from tailbound.envs.host.vec_env import SyncVecEnv, VecEnv
 from tailbound.policy.policy import Policy
 from tailbound.rollout.actor import Actor
+from tailbound.rollout.graphs import GraphActor, GraphPolicy
 from tailbound.rollout.recorder import Recorder
 from tailbound.rollout.seeds import noise_seed
 
@@ -21,11 +22,17 @@ Player = Callable[[Any, Any, Starts, Recorder, int, bool], None]
 
 
 def play_policy(
-    vec_env: VecEnv, policy: Policy, starts: Starts, recorder: Recorder, count: int, anew: bool
+    vec_env: VecEnv,
+    policy: Policy | GraphPolicy,
+    starts: Starts,
+    recorder: Recorder,
+    count: int,
+    anew: bool,
 ) -> None:
     """It acts for `count` instances in one call. With `anew`, each episode gets a new instance."""
     repeat, names = policy.repeat, recorder.signals
-    actor, playing = Actor(policy, names, count), dict[int, tuple[int, Script]]()
+    actor = (GraphActor if isinstance(policy, GraphPolicy) else Actor)(policy, names, count)  # pyright: ignore[reportArgumentType]
+    playing = dict[int, tuple[int, Script]]()
 
     def fill(free: Sequence[int]) -> None:
         # Every episode that starts is played to its end, so short ones are not favoured.

@@ -13,6 +13,7 @@ from tailbound.learn import defaults
 from tailbound.policy.policy import Policy
 from tailbound.risk.constraint import Constraint, goals_of
 from tailbound.risk.grammar import parse_all, parse_objective, parse_saved
+from tailbound.rollout.graphs import plays_in_batches
 from tailbound.rollout.seeds import Purpose, Seeds
 from tailbound.runs.controllers import agent_for, name_of_agent
 from tailbound.runs.progress import announce, in_words
@@ -38,7 +39,7 @@ class Evaluation(NamedTuple):
         if rival and env_info.pure and not ours:  # only this way do the two meet the same episodes
             verdict = Baseline("", agent, env_info, goals).verdict(episodes, seeds, 1, workers, say)
         else:
-            with open_judge(env_info, episodes, workers, say, ours) as backend:
+            with open_judge(env_info, episodes, workers, say, plays_in_batches(agent)) as backend:
                 verdict = verdict_on(backend, agent, tasks.origin_of(agent), goals, episodes, seeds)
         repeat = agent.repeat if ours else 1
         return rival.beside(verdict, seeds, repeat, workers, say) if rival else verdict
@@ -70,7 +71,7 @@ def evaluation_for(
     goals = goals_of(written, wanted)
     env_info = tasks.env_info_for(agent, task, factory, goals, horizon)
     say(in_words(tasks.task_in_words(env_info, task), goals))
-    steps = defaults.steps(env_info, goals)
+    steps = defaults.steps(env_info, goals, env_info.preset.steps)
     steps = steps if isinstance(agent, Policy) else defaults.STEPS_ONE_AT_A_TIME
     return Evaluation(
         agent, env_info, goals, int(episodes or defaults.episodes(env_info, goals, steps))

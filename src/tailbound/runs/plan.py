@@ -50,7 +50,7 @@ def make_plan(
     if spec.total_steps:
         steps, judging = split_total(spec, envs, constraints, repeat, dialled)
     else:
-        steps = spec.steps or wanted.steps or defaults.steps(env_info, constraints)
+        steps = spec.steps or wanted.steps or defaults.steps(env_info, constraints, preset.steps)
         episodes = spec.episodes or defaults.episodes(env_info, constraints, steps, dialled)
         validation = defaults.calibration if dialled else defaults.validation
         judging = Judging(episodes, *validation(env_info, steps, episodes))

@@ -10,10 +10,10 @@ from tailbound.envs.info import EnvInfo
 from tailbound.errors import InputError
 from tailbound.judge.evaluate import HOST_SLOTS
 from tailbound.learn import defaults
-from tailbound.policy.policy import Policy
 from tailbound.risk.check import fewest_episodes
 from tailbound.risk.constraint import Constraint
 from tailbound.rollout.fair_samples import most_plays
+from tailbound.rollout.graphs import plays_in_batches
 from tailbound.runs.envs import Envs
 from tailbound.runs.spec import RunSpec
 
@@ -120,9 +120,11 @@ def split_total(
 def _of_baseline(envs: Envs, slots: int, episodes: int) -> int:
     if not (baseline := envs.baseline):
         return 0
-    judged, ours = envs.held_out or envs.training, isinstance(baseline.agent, Policy)
+    judged = envs.held_out or envs.training
     plays = most_plays(judged, baseline.episodes(episodes), slots > 1)
-    if not ours:  # it follows one slot of a batch, while the others keep step
+    if not plays_in_batches(
+        baseline.agent
+    ):  # it follows one slot of a batch, while the others keep step
         return plays * judged.horizon * (judged.factory.slots or 1)
     shown = 0 if judged.pure else (HOST_SLOTS + 8) * TRACE_STEPS  # its copies are compared anew
     return shown + _in_batches(judged, plays) * _length(judged, baseline.agent.repeat)
