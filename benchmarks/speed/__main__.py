@@ -1,7 +1,8 @@
 """Our speed beside that of our peers, as Markdown tables.
 
     pip install ".[mujoco]" uv
-    python benchmarks/speed [cartpole hopper point-goal latency] [--repeats 3] [--cores 2]
+    python benchmarks/speed [cartpole hopper halfcheetah point-goal latency]
+                            [--repeats 3] [--cores 2]
 
 Each peer gets an environment of its own from uv, the first time. Entrants take turns on the same
 cores, with a new seed at each repeat, so run nothing else meanwhile. Linux only.
@@ -28,6 +29,10 @@ RACES = {
         "Hopper-v5 alone": Entrant("bare_hopper.py", cores=1),
         "the defaults": Entrant(OURS, ("hopper", "tail-ppo")),
     },
+    "halfcheetah": {
+        "SBX SAC": Entrant("peer_sbx.py"),
+        "tail-sac": Entrant(OURS, ("halfcheetah", "tail-sac")),
+    },
     "point-goal": {
         "OmniSafe PPOLag": Entrant("peer_omnisafe.py"),
         "the real simulator alone": Entrant("bare_point_goal.py", cores=1),
@@ -38,6 +43,7 @@ RACES = {
 RATIOS = {
     "cartpole": [("ppo", "rejax"), ("ppo", "tail-ppo")],
     "hopper": [("ppo, equal settings", "Stable-Baselines3"), ("the defaults", "Hopper-v5 alone")],
+    "halfcheetah": [("tail-sac", "SBX SAC")],
     "point-goal": [
         ("tail-ppo", "the real simulator alone"),
         ("tail-ppo", "OmniSafe PPOLag"),

@@ -8,7 +8,7 @@ from cartpole import CartPole
 import tailbound as tb
 
 seed, race, name = int(sys.argv[1]), *sys.argv[2:]
-method = {"ppo": tb.PPO, "tail-ppo": tb.TailPPO}[name]
+method = tb.PPO if name == "ppo" else tb.TailPPO
 EARLY, ENOUGH, SECONDS_BETWEEN_MARKS = 327_680, 100_000_000, 1
 # These steps and environments give the batches that the peers have.
 SETTINGS = {
@@ -27,6 +27,13 @@ SETTINGS = {
         "episodes": 20,
     },
     "hopper": {"env": "Hopper-v5", "algo": method(), "episodes": 20},
+    "halfcheetah": {
+        "env": "HalfCheetah-v5",
+        "algo": "tail-sac",
+        "steps": 50_000,
+        "episodes": 20,
+        "history": 0,
+    },
     "point-goal": {"env": "point-goal", "algo": method()},
 }
 rows, due = [], 0.0
