@@ -1,10 +1,13 @@
+import inspect
 import re
 import shlex
+import shutil
 import tomllib
 from pathlib import Path
 
 import pytest
 
+import tailbound as tb
 from tailbound.cli.main import run
 from tailbound.risk.grammar import parse
 from tailbound.sweeps.study import read
@@ -35,7 +38,7 @@ def run_commands(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["choosing-a-limit", "solver", "robustness", "objectives", "controllers"]
+    "page", ["choosing-a-limit", "solver", "robustness", "objectives", "controllers", "api"]
 )
 def test_the_python_examples_run(page):
     run_python(page)
@@ -51,6 +54,26 @@ def test_ones_own_environment_trains_from_python_and_from_the_command_line(tmp_p
     run_python("own-environment")
     (tmp_path / "delivery.py").write_text(blocks("own-environment", "python")[0])
     run_commands("own-environment")
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_beats_the_rule(tmp_path):
+    shutil.copy(ROOT / "benchmarks/field/battery.py", tmp_path)
+    for line in "".join(blocks("tutorial", "sh")).splitlines():
+        statuses = (0, 3, 4) if " stress " in line else (0,)  # noise may break the limit
+        assert run(shlex.split(line)[1:]) in statuses, line
+    assert tb.load("runs/battery").verdict.baseline.better == "policy"
+
+
+def test_the_page_of_the_interface_has_every_name_and_argument():
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    explained = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*?\|", text, re.M)))
+    for name in tb.__all__:
+        assert f"`{name}`" in text
+        if name.islower():
+            arguments = list(inspect.signature(getattr(tb, name)).parameters)
+            listed = re.search(rf"^\| `{name}` \| `(.*?)`", text, re.M)[1]
+            assert re.findall(r"\w+", listed) == arguments and set(arguments) <= set(explained)
 
 
 def test_every_sweep_file_has_the_runs_that_it_says():
