@@ -26,6 +26,7 @@ def distribution_of_return(chance_of_venture):
     return (np.polynomial.Polynomial(step) ** 20).coef
 
 
+@pytest.mark.slow
 def test_the_best_mean_has_a_bad_tail():
     assert tb.solve("invest").mean_return == pytest.approx(BEST, abs=1e-3)
     verdict = trained("invest", algo="ppo", steps=500_000)[0].verdict
@@ -51,6 +52,7 @@ def test_cppo_does_too_and_eta_settles_at_the_true_quantile():
     assert np.mean([row["eta"] for row in rows[-10:]]) == pytest.approx(quantile, abs=1.5)
 
 
+@pytest.mark.slow
 def test_with_no_constraint_beta_adapts_and_the_multiplier_keeps_its_cap():
     method = tb.PGCMDP(tb.Adaptation(beta_share=0.3, most_multiplier=8))
     run, rows = trained("invest", "none", algo=method, steps=1_000_000, episodes=10_000)

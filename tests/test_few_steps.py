@@ -97,6 +97,7 @@ def test_init_takes_the_critic_and_on_the_same_task_the_replay(trained):
     assert np.array_equal(shorter.learner.critic.output, saved["state.learner.critic.output"])
 
 
+@pytest.mark.slow
 def test_every_kind_of_limit_at_once_trains_alike_in_any_number_of_workers(tmp_path):
     limits = [
         "wang(cost, 0.5) <= 4",

@@ -42,21 +42,50 @@ def told(*arguments):
 ppo.fit_critic = told
 # With 1,024 slots the rollout, the critic's pass and the descent are all shared.
 algo = tb.TailPPO(learning=tb.Learning(minibatches=4))
-tb.train("gamble", algo=algo, out=sys.argv[1], steps=100_000, num_envs=1024, episodes=50, quiet=True)
+tb.train("gamble", algo=algo, out=sys.argv[1], steps=100_000, num_envs=1024, episodes=50)
 print(*sorted(devices))
 """
 
 
 @on_a_cpu
 @pytest.mark.skipif(version("jaxlib") == "0.11.2", reason="its compiler cannot take two lanes")
-@pytest.mark.parametrize("counts", [(1, 8), pytest.param((1, 2, 4), marks=pytest.mark.slow)])
-def test_the_second_team_fits_the_critic_and_the_bytes_are_those_of_one_lane(counts, tmp_path):
-    for count in counts:
+@pytest.mark.slow
+def test_the_second_team_fits_the_critic_and_the_bytes_are_those_of_one_lane(tmp_path):
+    for count in (1, 2, 4, 8):
         # Threads also split sums, so all get as many.
         options = {"JAX_NUM_CPU_DEVICES": str(count), "PJRT_NPROC": "8"}
         told = python(TELLING_ITS_LANES, tmp_path / str(count), **options)
         assert [*map(int, told.split())] == [*range(count // 2, count)]
     assert len({path.read_bytes() for path in tmp_path.glob("*/policy.safetensors")}) == 1
+
+
+IN_ANY_LANES = """
+import jax, jax.numpy as jnp, numpy as np
+from tailbound.hardware.chunks import ROWS, in_chunks, mean_in_chunks
+from tailbound.hardware.lanes import AXES, in_pieces, side_by_side
+from tailbound.hardware.program import Program
+
+x = np.random.default_rng(0).normal(size=(10, ROWS, 64)).astype(np.float32)
+
+def work(x):
+    def mean(f):
+        return mean_in_chunks(lambda at: f(x.reshape(-1, 64)[at]).mean(0), jnp.arange(8 * ROWS))
+
+    both = side_by_side(lambda: mean(jnp.abs), lambda: mean(jnp.square))
+    return *both, in_chunks(jnp.negative, x), *(in_pieces(jnp.max, x[:n]) for n in (2, 8))
+
+rows, alone = x[:8].reshape(-1, 64), Program(work)(x)
+truths = abs(rows).mean(0), (rows**2).mean(0), -x, x[:2].max((1, 2)), x[:8].max((1, 2))
+print(all(np.allclose(*pair, rtol=1e-4) for pair in zip(alone, truths, strict=True)))
+for count in (2, 4, 8):
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:count], (2, -1)), AXES)
+    print(all(map(np.array_equal, Program(work, lanes=mesh)(x), alone)))
+"""
+
+
+@on_a_cpu
+def test_any_number_of_lanes_gives_the_same_pieces():
+    assert python(IN_ANY_LANES, JAX_NUM_CPU_DEVICES="8", PJRT_NPROC="8").split() == ["True"] * 4
 
 
 @on_a_cpu

@@ -68,7 +68,7 @@ def test_it_learns_the_best_legal_action(run):
 @pytest.mark.parametrize(
     "algo",
     [
-        pytest.param(name, marks=[pytest.mark.slow] * (name not in ("tail-sac", "wcsac")))
+        pytest.param(name, marks=[pytest.mark.slow] * (name != "tail-sac"))
         for name in METHODS
         if name != "gsbf"
     ],

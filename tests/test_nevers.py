@@ -30,7 +30,7 @@ def training_of(constraint, env=Ledge, **arguments):
     return replace(job.problem, geometry=None), job.plan, job.method
 
 
-@pytest.mark.parametrize("algo", [tb.TailPPO(), tb.TailSAC()])
+@pytest.mark.parametrize("algo", [tb.TailPPO(), pytest.param(tb.TailSAC(), marks=pytest.mark.slow)])
 def test_a_method_is_given_the_same_problem_for_every_spelling(algo):
     same = [(text, "max(cost) <= 0") for text in ZERO]
     same += [

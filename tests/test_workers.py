@@ -147,7 +147,9 @@ except tb.InputError as error:
 """
 
 
-@pytest.mark.parametrize("form", ["script", "no file, as in a notebook"])
+@pytest.mark.parametrize(
+    "form", ["script", pytest.param("no file, as in a notebook", marks=pytest.mark.slow)]
+)
 def test_an_unguarded_script_with_no_extras_or_network_gives_the_same_run(form, tmp_path):
     (tmp_path / "main.py").write_text(SCRIPT)
     done = subprocess.run(
