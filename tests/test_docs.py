@@ -2,6 +2,8 @@ import inspect
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -61,7 +63,8 @@ def test_the_tutorial_runs_and_beats_the_rule(tmp_path):
     shutil.copy(ROOT / "benchmarks/field/battery.py", tmp_path)
     for line in "".join(blocks("tutorial", "sh")).splitlines():
         statuses = (0, 3, 4) if " stress " in line else (0,)  # noise may break the limit
-        assert run(shlex.split(line)[1:]) in statuses, line
+        command = [sys.executable, "-m", "tailbound.cli", *shlex.split(line)[1:]]
+        assert subprocess.call(command) in statuses, line  # a child has the users' default method
     assert tb.load("runs/battery").verdict.baseline.better == "policy"
 
 

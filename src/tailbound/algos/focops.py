@@ -8,7 +8,7 @@ from tailbound.algos.on_policy import OnPolicy
 from tailbound.errors import require
 from tailbound.learn.actor_critic import PolicyStep
 from tailbound.learn.constraints.mean import MeanRule, means_of, require_settings
-from tailbound.learn.constraints.multipliers import GAINS
+from tailbound.learn.constraints.multipliers import GAINS, MOST
 from tailbound.learn.problem import Problem
 from tailbound.learn.settings import Learning
 from tailbound.learn.steps import focops
@@ -19,7 +19,7 @@ from tailbound.risk.constraint import Constraint
 class FOCOPS(OnPolicy):
     """It moves a stationary policy π towards π·exp((A_reward − ν·A_cost)/λ).
 
-    ν follows the mean cost by gradient ascent, up to a cap. The defaults are the paper's.
+    ν follows the mean cost by gradient ascent, up to a cap. λ and δ are the paper's.
     """
 
     name: ClassVar[str] = "focops"
@@ -30,8 +30,8 @@ class FOCOPS(OnPolicy):
     """λ. A higher one takes smaller steps."""
     max_kl: float = 0.02
     """δ. A state in which the policy has moved further teaches no more in that batch."""
-    most_multiplier: float = 2.0
-    """The cap on ν."""
+    most_multiplier: float = MOST
+    """The cap on ν. The paper's is 2, which is too low to keep a limit on `gamble`."""
     margin: float | None = None
     """Hold the mean this share of the limit inside it."""
     learning: Learning = Learning()
