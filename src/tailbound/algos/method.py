@@ -25,8 +25,8 @@ class Method(ABC):
     name: ClassVar[str]
     summary: ClassVar[str] = ""
     two_lanes: ClassVar[bool] = False
-    """Whether to run `update` on two cores at once. It pays if most of its work is `ppo.step`,
-    which they share. They both do the rest, so a callback in it would be called twice."""
+    """Whether to run `update` on several cores at once. It pays if most of its work is `ppo.step`,
+    which they share. They all do the rest, so a callback in it would be called by each."""
     learns_while_collecting: ClassVar[bool] = False
     """Whether a segment may come from the policy before the latest update, as a replay's may.
     A Gymnasium environment is then stepped during `update`."""
