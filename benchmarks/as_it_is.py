@@ -158,13 +158,14 @@ for line in sys.stdin:
         for env, action in zip(envs, actions):
             env.step(action)
     print("took", time.perf_counter() - began, flush=True)
-    for env in envs:
-        env.reset()
 """
 
 
-def overhead(name: str, python: str, steps: int = 96) -> None:
-    """Eight copies in one process, by turns with a bare loop in the same Python."""
+def overhead(name: str, python: str, steps: int = 44) -> None:
+    """Eight copies in one process, by turns with a bare loop in the same Python.
+
+    Nothing is reset meanwhile, so episodes must last 22 times `steps`.
+    """
     info = inspect_env(factory_for(located(name, python)), totals_of([parse("mean(cost) <= 1")]))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     actions = [info.actions.random(np.random.default_rng(seed)) for seed in range(8)]
@@ -172,13 +173,12 @@ def overhead(name: str, python: str, steps: int = 96) -> None:
         open_vec_env(info, 8, 0, 1, print) as envs,
         subprocess.Popen([python, "-c", BARE, name], **pipes) as bare,
     ):
+        envs.reset(range(8), range(8))
         for repeat in (1, 4):
             ratios = []
             for _ in range(11):
                 print(steps, file=bare.stdin, flush=True)
                 alone = float(next(line for line in bare.stdout if "took" in line).split()[-1])
-                time.sleep(0.5 * alone + 1)  # it resets meanwhile
-                envs.reset(range(8), range(8))
                 began = time.perf_counter()
                 for _ in range(steps // repeat):
                     envs.step(range(8), actions, repeat)
