@@ -6,9 +6,7 @@ from hypothesis import settings
 
 # Most of a test is compiling, and pytest's workers already fill the cores. JAX reads these at
 # its first use, and the processes that tests start inherit them.
-# The older emitters compile a third sooner. XLA aborts on a flag that it does not know.
-EMITTERS = " --xla_cpu_use_fusion_emitters=false" * jax.__version__.startswith("0.10.")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + EMITTERS)
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 os.environ.setdefault("PJRT_NPROC", "1")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
 

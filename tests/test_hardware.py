@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from importlib.metadata import version
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +47,6 @@ print(*sorted(devices))
 
 
 @on_a_cpu
-@pytest.mark.skipif(version("jaxlib") == "0.11.2", reason="its compiler cannot take two lanes")
 @pytest.mark.slow
 def test_the_second_team_fits_the_critic_and_the_bytes_are_those_of_one_lane(tmp_path):
     for count in (1, 2, 4, 8):

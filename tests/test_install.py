@@ -19,7 +19,7 @@ def test_every_requirement_is_a_lower_bound():
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="a virtual environment has another layout")
 @pytest.mark.parametrize(
-    ("form", "python"), [(f, p) for p in ("3.11", "3.13") for f in ("wheel", "git")]
+    ("form", "python"), [(f, p) for p in ("3.14", "3.15") for f in ("wheel", "git")]
 )
 def test_the_quick_start_works_outside_the_checkout(form, python, tmp_path):
     def run(*command):

@@ -2,7 +2,6 @@ import pickle
 from pathlib import Path
 
 import gymnasium as gym
-import mujoco
 import numpy as np
 import pytest
 
@@ -10,7 +9,6 @@ from tailbound.envs.tasks import velocity
 
 RECORDED = dict(np.load(Path(__file__).parent / "data" / "velocity.npz"))
 """Steps of the real Safety-Gymnasium, from benchmarks/record_velocity.py."""
-MUJOCO = tuple(map(int, mujoco.__version__.split(".")[:2]))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +71,7 @@ def test_a_robot_repeats_the_recorded_steps_of_safety_gymnasium(name, copied):
     env = gym.make(f"tailbound/{name}-velocity-v0")
     found = errors(pickle.loads(pickle.dumps(env)) if copied else env, name)
     assert 0 < RECORDED[f"{name}/cost"].mean() < 1
-    if name == "ant" and MUJOCO >= (4, 0):
+    if name == "ant":
         # Its Runge-Kutta step turns a free body a little differently, which can move a contact.
         assert np.sum(found > 3e-3) <= 1 and np.median(found) < 1e-4
     else:
@@ -84,8 +82,6 @@ def test_a_robot_repeats_the_recorded_steps_of_safety_gymnasium(name, copied):
 def test_the_recording_tells_a_doubled_margin(name, monkeypatch):
     monkeypatch.setattr(velocity, "restore_margins", lambda env: None)
     env = gym.make(f"tailbound/{name}-velocity-v0")
-    if MUJOCO < (3, 5):  # these versions do not double it themselves
-        env.unwrapped.model.geom_margin[:] *= 2
     assert np.mean(errors(env, name) > 3e-3) > 0.25
 
 

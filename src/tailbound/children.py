@@ -75,7 +75,7 @@ class Child:
     def receive(self) -> Any:
         try:
             message = self._pipe.receive()
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise Died(self.cause_of_death(self._process.wait())) from None
         if not isinstance(message, Failure):
             return message

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 ELEMENTWISE = {
@@ -55,11 +55,10 @@ class OnnxGraph:
         )
 
 
-def translate(graph: OnnxGraph, closed: ClosedJaxpr, inputs: Sequence[str]) -> list[str]:
+def translate(graph: OnnxGraph, jaxpr: Jaxpr, inputs: Sequence[str]) -> list[str]:
     """Add what the jaxpr's outputs need to `graph`, and give the outputs' names."""
-    jaxpr = closed.jaxpr
     names: dict[Any, str] = dict(zip(jaxpr.invars, inputs, strict=True))
-    constants = dict(zip(jaxpr.constvars, closed.consts, strict=True))
+    constants = dict(zip(jaxpr.constvars, jaxpr.consts, strict=True))
     makers = {variable: equation for equation in jaxpr.eqns for variable in equation.outvars}
 
     def name_of(atom: Any) -> str:

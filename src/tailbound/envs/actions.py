@@ -244,7 +244,7 @@ def _box_bounds(space: spaces.Box, bounds: tuple[ArrayLike, ArrayLike] | None) -
         try:
             inner = [np.broadcast_to(np.asarray(end, float), space.shape) for end in bounds]
             fits = len(inner) == 2 and np.all(inner[0] <= inner[1])
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             inner, fits = [], False
         if (
             not fits

@@ -34,7 +34,7 @@ def read_mask(actions: Actions, observation: Any, info: Any) -> NDArray[np.float
         raise no_mask()
     try:
         flags = _flags(given, actions)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         flags = np.zeros(0, np.float32)
     if len(flags) != sum(counts) or (flags * flags != flags).any() or flags.max() > 1:
         raise InputError(

@@ -22,7 +22,7 @@ def look_up(signal: str, reward: Any, info: Any) -> Any:
             # In `zones.1`, the key may be a number.
             numbered = isinstance(part, str) and part.isdecimal() and part not in info
             info = info[int(part) if numbered else part]
-    except (KeyError, IndexError, TypeError):
+    except KeyError, IndexError, TypeError:
         return None
     return info
 
@@ -77,6 +77,6 @@ def _as_float(signal: str, value: Any) -> float:
         number = value if isinstance(value, float | int) else np.asarray(value).item()
         if math.isfinite(number) and (number is value or not np.ma.is_masked(value)):
             return float(number)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise not_a_number(signal, value)

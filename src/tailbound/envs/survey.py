@@ -94,7 +94,10 @@ class Survey:
                 self.env,
                 *(f"  {name:<14}{' '.join(text.split())}" for name, text in facts.items() if text),
                 "",
-                *("  " + "".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+                *(
+                    "  " + "".join(map(str.ljust, row, widths, strict=False)).rstrip()
+                    for row in rows
+                ),
                 *(
                     f"  {name}: {signal.missing:.0%} of episodes never report it; say what those "
                     f"count as, as in last({name}, missing=N)"

@@ -120,7 +120,7 @@ def _require_faithful(tables: Tables, env: HostEnv, env_info: EnvInfo) -> None:
         allowed = np.flatnonzero(tables.legal[state])
         step = env.step(action := allowed[int(draw * len(allowed))])
         successor = number(step.observation)
-        outcome = tables.outcome(state, action, successor, step.signals, slice(None))
+        outcome = tables.outcome(state, int(action), successor, step.signals, slice(None))
         last = env.steps == env_info.horizon
         if outcome is None or not (last or step.ended == tables.ends[state, action, outcome]):
             cause = f"action {action} in state {state} did something that its table does not list"

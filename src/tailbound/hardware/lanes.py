@@ -11,8 +11,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,9 +20,6 @@ import numpy as np
 from jax.sharding import Mesh
 
 from tailbound.hardware.devices import on_cpu
-
-First = TypeVar("First")
-Second = TypeVar("Second")
 
 SIDE, PLACE = AXES = "side", "place"
 """The lanes form two teams, one for each of the pieces of `side_by_side`."""
@@ -52,9 +48,8 @@ def ask_for_lanes() -> None:
 
 
 def lanes() -> Mesh | None:
-    crashes = version("jaxlib") == "0.11.2"  # its compiler does, on an empty array in `shard_map`
     count = power_of_two_within(min(jax.device_count(), MOST_LANES))
-    usable = on_cpu() and count > 1 and not crashes
+    usable = on_cpu() and count > 1
     return Mesh(np.reshape(jax.devices()[:count], (2, -1)), AXES) if usable else None
 
 
@@ -73,7 +68,9 @@ def in_pieces(function: Callable[[Any], Any], pieces: Any) -> Any:
     return _shared(lambda i: function(jax.tree.map(lambda x: x[i], pieces)), count, _axes.get())
 
 
-def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
+def side_by_side[First, Second](
+    first: Callable[[], First], second: Callable[[], Second]
+) -> tuple[First, Second]:
     if not on_cpu():
         return first(), second()
     one, other = jax.jit(_in_a_team(first)), jax.jit(_in_a_team(second))  # each is traced once
@@ -86,7 +83,7 @@ def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tu
     return jax.tree.map(lambda x: x[0], firsts), jax.tree.map(lambda x: x[1], seconds)
 
 
-def _in_a_team(work: Callable[[], First]) -> Callable[[], First]:
+def _in_a_team[First](work: Callable[[], First]) -> Callable[[], First]:
     def traced() -> First:
         _axes.set((PLACE,))
         return work()

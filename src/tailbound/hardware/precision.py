@@ -10,9 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any, cast
 
 _thread = threading.local()
 
@@ -37,7 +35,7 @@ def user_wants_64_bits() -> bool:
         return "jax" in sys.modules and sys.modules["jax"].enable_x64.value
 
 
-def in_users_precision(function: Function) -> Function:
+def in_users_precision[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that is called at every step: it costs nothing if the settings agree."""
     return cast(Function, users_precision()(function)) if user_wants_64_bits() else function
 

@@ -125,7 +125,7 @@ class Calibration:
             self._losses(c, own.played).std() * lightness(c, self._losses(c, every))
             for c in self.constraints
         ]
-        spreads = np.maximum(spreads, np.asarray(priced(own.policy).grains) / 2)
+        spreads = np.maximum(np.array(spreads, float), np.asarray(priced(own.policy).grains) / 2)
         offsets = np.array([own.dial]) - np.array([each.dial for each in rounds])
         offsets[:, 1] /= -spreads
         near, safer = np.abs(offsets).sum(1).max(1) < NEAR, offsets.sum(1)
@@ -224,4 +224,4 @@ def _wanted_budget(
 
 def _joined(plays: Sequence[Episodes]) -> Episodes:
     totals, lowest, highest = ([getattr(p, name) for p in plays] for name in Episodes._fields[:3])
-    return Episodes(np.concatenate(totals), np.min(lowest, axis=0), np.max(highest, axis=0))
+    return Episodes(np.concatenate(totals), np.stack(lowest).min(0), np.stack(highest).max(0))

@@ -33,4 +33,4 @@ def with_record(
         estimate = worst if isinstance(constraint.measure, Worst) else check.estimate
         return replace(check, status="violated", estimate=estimate, reason=reason)
 
-    return replace(verdict, checks=tuple(map(held, constraints, verdict.checks)))
+    return replace(verdict, checks=tuple(map(held, constraints, verdict.checks, strict=True)))

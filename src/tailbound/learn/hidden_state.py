@@ -50,14 +50,14 @@ def _targets(steps: Sequence[TrialStep], before: Floats) -> Floats:
     return _standard(np.c_[changes, np.nan_to_num([step.outcome.signals for step in steps])])
 
 
-def _past(fading: Fading, before: Floats, taken: Floats, ended: Floats) -> tuple[Floats, Floats]:
+def _past(fading: Fading, before: Floats, taken: Floats, ended: Any) -> tuple[Floats, Floats]:
     """The step of its episode that each is, and what a policy would recall there at each rate."""
     clock, recalled = np.zeros(len(before)), np.zeros((len(before), fading.size))
     averages: Any = np.zeros(fading.size)
     for i, (observation, sample) in enumerate(zip(before, taken, strict=True)):
         clock[i] = 0 if i == 0 or ended[i - 1] else clock[i - 1] + 1
-        recalled[i] = fading.recall(averages * bool(clock[i]), observation, not clock[i], np)
-        averages = fading.moved(recalled[i], observation, sample, np)
+        recalled[i] = now = fading.recall(averages * bool(clock[i]), observation, not clock[i], np)
+        averages = fading.moved(now, observation, sample, np)
     return clock, recalled.reshape(len(clock), len(fading.rates), -1)
 
 
@@ -85,4 +85,4 @@ def _errors(features: Floats, targets: Floats) -> Floats:
         weights = 1 / (sizes + penalty)
         residuals = targets - turned @ (weights[:, None] * (turned.T @ targets))
         errors.append(((residuals / (1 - turned**2 @ weights)[:, None]) ** 2).mean(0))
-    return np.min(errors, axis=0)
+    return np.stack(errors).min(0)

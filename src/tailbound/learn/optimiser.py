@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,9 +14,8 @@ from optax.contrib import scale_by_muon
 
 from tailbound.hardware.chunks import mean_in_chunks
 
-Parameters = TypeVar("Parameters")
 Metrics = dict[str, Array]
-Loss = Callable[[Parameters, Any, PRNGKeyArray], tuple[Array, Metrics]]
+type Loss[Parameters] = Callable[[Parameters, Any, PRNGKeyArray], tuple[Array, Metrics]]
 
 
 class AdamState(NamedTuple):
@@ -59,7 +58,7 @@ class Optimiser:
         new: Any = scale_by_muon().init(matrices)
         return OptimiserState(MuonState(new.count, new.mu, new.ns_coeffs), AdamState.init(rest))
 
-    def step(
+    def step[Parameters](
         self, gradients: Any, parameters: Parameters, state: OptimiserState, rate: Any
     ) -> tuple[Parameters, OptimiserState]:
         gradients, _ = optax.clip_by_global_norm(1.0).update(gradients, optax.EmptyState())
@@ -70,7 +69,7 @@ class Optimiser:
         parameters = jax.tree.map(lambda p, u: p + rate * -u, parameters, uphill)
         return parameters, OptimiserState(for_matrices, for_rest)
 
-    def fit(
+    def fit[Parameters](
         self,
         loss: Loss[Parameters],
         parameters: Parameters,

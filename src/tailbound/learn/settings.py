@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from tailbound.errors import InputError, require, require_flag
 from tailbound.learn import defaults
@@ -10,8 +10,6 @@ from tailbound.learn.optimiser import Optimiser
 from tailbound.learn.problem import Problem
 from tailbound.policy.distributions import distribution_for
 from tailbound.sizes import require_memory
-
-Settings = TypeVar("Settings")
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class Learning:
         return filled
 
 
-def fill(settings: Settings, values: Mapping[str, Any]) -> Settings:
+def fill[Settings](settings: Settings, values: Mapping[str, Any]) -> Settings:
     """Give each setting that is None the value of its name, where there is one."""
     unset = [name for name in values if getattr(settings, name, False) is None]
     return replace(settings, **{name: values[name] for name in unset})  # pyright: ignore[reportArgumentType]

@@ -62,7 +62,7 @@ def can_be_saved(memory: Memory) -> bool:
     """Whether it would come back as it is."""
     try:
         rebuilt = jax.eval_shape(lambda: _build_memory(_describe_memory(memory), 1))
-    except (InputError, ValueError):
+    except InputError, ValueError:
         return False
     return jax.tree.structure(rebuilt) == jax.tree.structure(memory)
 

@@ -45,7 +45,7 @@ def _bounds(objective: Objective, losses: Floats) -> list[float | None]:
     match measure:
         case Mean():
             margin = _margin(_error_of_mean(losses), n)
-            return [losses.mean() - margin, losses.mean() + margin]
+            return [float(losses.mean() + side * margin) for side in (-1, 1)]
         case Worst():
             return [losses[-1], None]
         case Chance():

@@ -76,7 +76,12 @@ class Stress:
         risks = [c.quantity for c in self.constraints or [PLAIN_RISK]]
         limits = [c.limit for c in self.constraints] or [None]
         rows = (
-            [number(at.level), figure(at.mean_return), *map(figure, at.risks, limits), at.status]
+            [
+                number(at.level),
+                figure(at.mean_return),
+                *map(figure, at.risks, limits, strict=False),
+                at.status,
+            ]
             for at in self.levels
         )
         return [[self.perturb, "return", *risks, "verdict"], *rows]

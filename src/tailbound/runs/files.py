@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +14,6 @@ import safetensors.numpy
 from tailbound.errors import InputError
 from tailbound.hardware.keys import as_numbers, is_key
 
-Tree = TypeVar("Tree")
 FORMAT, FORMAT_2 = 3, 2
 """Format 3 changed only configs and checkpoints, so other files are still written as format 2."""
 
@@ -83,7 +82,7 @@ def read_tree(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     return arrays, header
 
 
-def fill_tree(path: Path, like: Tree, arrays: dict[str, np.ndarray]) -> Tree:
+def fill_tree[Tree](path: Path, like: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     """`like`, with each leaf replaced by the saved array of the same name and shape."""
     leaves = []
     for name, leaf in named_leaves(like):

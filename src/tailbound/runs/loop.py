@@ -218,7 +218,7 @@ def _measured(job: Job, totals: np.ndarray) -> Row:
 def _excess(job: Job, totals: np.ndarray, aims: Aims) -> float:
     """How far the risk of these episodes is past its aim, relative to the limit, at the worst."""
     excesses = [
-        past_its_aim(c, totals[:, job.problem.column(c)], limit) / (abs(c.allowed) or 1)
+        past_its_aim(c, totals[:, job.problem.column(c)], float(limit)) / (abs(c.allowed) or 1)
         for c, limit in zip(job.problem.constraints, aims.limits, strict=True)
         if not isinstance(c, Objective)
     ]

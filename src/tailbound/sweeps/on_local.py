@@ -20,7 +20,7 @@ def usual_workers(orders: Sequence[Order]) -> int:
     return max(1, min(cores, int(usable_memory(free=True) / BYTES_FOR_A_RUN)))
 
 
-def launch(orders: Sequence[Order], workers: int | None) -> Generator[Outcome, None, None]:
+def launch(orders: Sequence[Order], workers: int | None) -> Generator[Outcome]:
     running, lock, stopping = set[Process](), threading.Lock(), threading.Event()
 
     def attempt(index: int) -> Outcome:

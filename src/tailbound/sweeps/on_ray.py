@@ -51,7 +51,7 @@ def private_environment(home: Path) -> dict[str, str]:
 
 def launch(
     orders: Sequence[Order], workers: int | None, address: str | None, options: Mapping[str, Any]
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     for_runs = RUN_ENVIRONMENT | ({} if options.get("num_gpus") else {"JAX_PLATFORMS": "cpu"})
     if address is not None:
         cluster = {"address": address}

@@ -33,7 +33,7 @@ def require_slurm(options: Mapping[str, Any]) -> None:
 
 def launch(
     orders: Sequence[Order], workers: int | None, options: Mapping[str, Any]
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """In waves if their number is limited: Slurm counts by the array, and `local` not at all."""
     executor = _executor(orders, workers, dict(options))
     wave = ARRAY_SIZE if workers else len(orders)

@@ -154,7 +154,7 @@ def read_manifest(out: Path) -> Manifest:
             if not (is_intact(manifest) if SEAL in manifest else _is_from_before_seals(manifest)):
                 raise ValueError("it is not as a sweep wrote it")
             return Manifest([_listed(run, out) for run in runs], manifest.get("tables"))
-    except (OSError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
+    except OSError, AttributeError, KeyError, TypeError, ValueError, RecursionError:
         raise InputError(
             f"{out / MANIFEST} is damaged, altered or not ours. If the file is yours, give the "
             "sweep another --out. If it is the sweep's, delete it and the three results files "

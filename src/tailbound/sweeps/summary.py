@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +15,6 @@ from tailbound.risk.grammar import parse_saved
 from tailbound.runs.spec import Role, arguments
 from tailbound.sweeps.cell import as_text
 from tailbound.sweeps.results import STATUSES, Result
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 OF_THE_TASK = arguments(Role.TASK)
 RESAMPLES = 2000
@@ -108,7 +104,9 @@ def rows_of(results: Sequence[Result]) -> list[Row]:
     return rows
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key: Hashable](
+    items: Iterable[Item], key: Callable[[Item], Key]
+) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

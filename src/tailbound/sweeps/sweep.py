@@ -24,7 +24,7 @@ from tailbound.sweeps.vetting import vet
 from tailbound.text import Say, figure
 
 On = Literal["local", "ray", "slurm"]
-Launch = Callable[[Sequence[Order]], Generator[Outcome, None, None]]
+Launch = Callable[[Sequence[Order]], Generator[Outcome]]
 
 MOST_FAILURES_SHOWN = 20
 

@@ -146,7 +146,7 @@ def _unbatched(space: spaces.Space, values: Any) -> Sequence[Any]:
         columns = [_unbatched(part, values[key]) for key, part in space.items()]
         return [dict(zip(space, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(space, spaces.Tuple):
-        return list(zip(*map(_unbatched, space, values), strict=True))
+        return list(zip(*map(_unbatched, space, values, strict=True), strict=True))
     return values if isinstance(values, tuple) else list(np.array(values))
 
 

@@ -87,7 +87,7 @@ class FourRoom:
         for marker, colour in {"x": "C3", "o": "C1", "s": "C1", "^": "C1"}.items():
             axes.plot(*np.argwhere(marker == MAP).T[::-1], marker, color=colour, mew=2)
         for label, (row, column) in (("S", START), ("G", GOAL)):
-            axes.text(column, row, label, ha="center", va="center", weight="bold")
+            axes.text(int(column), int(row), label, ha="center", va="center", weight="bold")
         axes.plot(*states.cell.T[::-1], color="C0", alpha=0.7, marker="o", markevery=[-1])
         axes.set(xticks=[], yticks=[])
 

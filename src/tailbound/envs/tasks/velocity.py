@@ -6,7 +6,6 @@ with the arguments that give v4's bodies and observations, and undo what else ha
 
 import math
 from functools import partial
-from importlib import import_module
 from typing import Any, NamedTuple, SupportsFloat
 
 import gymnasium
@@ -31,8 +30,6 @@ NO_CONTACTS = (("include_cfrc_ext_in_observation", False), ("contact_cost_weight
 FROM_THE_START = {"settings": {"warm_up": 0.0, "first_multiplier": 0.3}}
 """Far past the limit, slowing a little saves nothing, so a fast gait must never be learnt."""
 SURVIVAL = 1.0
-ADDS_MARGINS = (3, 5)
-"""From this version, MuJoCo adds the margins of two geoms in contact. It took the larger before."""
 ROBOTS = {
     "ant": Runner("Ant-v5", 2.6222, {"steps": 5_000_000}, planar=True, arguments=NO_CONTACTS),
     "halfcheetah": Runner("HalfCheetah-v5", 3.2096, {"steps": 2_000_000}),
@@ -67,11 +64,12 @@ class SpeedLimit(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
 
 def restore_margins(env: gymnasium.Env) -> None:
-    """All geoms of a robot and its floor have one margin, so halving gives the old one exactly."""
-    version = tuple(map(int, import_module("mujoco").__version__.split(".")[:2]))
-    if version >= ADDS_MARGINS:
-        robot: Any = env.unwrapped
-        robot.model.geom_margin[:] /= 2
+    """MuJoCo 2 took the larger margin of two geoms in contact, where today's adds them.
+
+    All geoms of a robot and its floor have one margin, so halving gives the old one exactly.
+    """
+    robot: Any = env.unwrapped
+    robot.model.geom_margin[:] /= 2
 
 
 def make(robot: Runner, render_mode: str | None = None) -> SpeedLimit:

@@ -55,7 +55,7 @@ class TailRule(ConstraintRule):
             floor = penalty.floor_at(progress)
             return penalty.psi(own, now, floor) - penalty.psi(own, then, floor)
 
-        return list(map(cost, self.penalties, state))
+        return list(map(cost, self.penalties, state, strict=True))
 
     def costs_in(self, state: States, segment: Segment, progress: Array) -> list[Array]:
         each = zip(self.penalties, state, super().costs_in(state, segment, progress), strict=True)

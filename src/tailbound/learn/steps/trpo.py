@@ -10,7 +10,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.learn.actor_critic import Batch, Learner, advanced, fit_critic
-from tailbound.learn.optimiser import Metrics, Parameters
+from tailbound.learn.optimiser import Metrics
 from tailbound.policy.network import Network
 
 ITERATIONS, DAMPING = 10, 0.1
@@ -86,7 +86,7 @@ def natural_step(gain: Flat, divergence: Flat, start: Array, radius: Array | flo
     return direction * jnp.sqrt(2 * radius / jnp.maximum(direction @ curvature(direction), 1e-20))
 
 
-def step_within(
+def step_within[Parameters](
     gain: Callable[[Parameters], Array],
     divergence: Callable[[Parameters], Array],
     parameters: Parameters,
