@@ -95,7 +95,7 @@ def test_an_exact_budget_passes_by_the_allowance_and_says_so():
 
 
 def test_rounding_in_a_sum_does_not_break_a_limit():
-    total = sum([0.1] * 30)
+    total = np.cumsum([0.1] * 30)[-1]
     assert total > 3
     assert judged("max(cost) <= 3", np.full(300, total)).status == "met"
     assert judged("max(cost) <= 3", np.full(300, 3.0001)).status == "violated"

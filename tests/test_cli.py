@@ -69,7 +69,7 @@ def test_list(capsys):
     assert run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
     assert len(listed["tasks"]) == 16 and "quadrotor" in str(listed["tasks"]["uav"])
-    assert len(listed["methods"]) == 13 and list(listed["methods"])[:2] == ["tail-sac", "tail-ppo"]
+    assert len(listed["methods"]) == 16 and list(listed["methods"])[:2] == ["tail-sac", "tail-ppo"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ Each method and each task is checked by itself, and every pair of them under `-m
 
 import re
 import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,6 +68,8 @@ def test_a_method_is_judged_saved_exported_and_continued(variant, tmp_path, monk
     def copy_midway(row):
         rows.append(row)
         if len(rows) == 3:
+            while not (tmp_path / "whole/checkpoint.safetensors").exists():
+                time.sleep(0.01)  # it is written in the background
             shutil.copytree(
                 tmp_path / "whole", tmp_path / "cut", ignore=shutil.ignore_patterns("*.partial")
             )

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -88,19 +88,21 @@ class Calibration:
         most = [
             math.inf if c.counts_episodes or is_free(c) else c.threshold for c in self.constraints
         ]
-        dial = start._replace(budgets=np.minimum(start.budgets, most))
-        gains, signs = np.ones(len(trained)), np.zeros(len(trained))
+        # Pyright takes a minute to infer NumPy's types round this loop, so they are left open.
+        dial: Any = start._replace(budgets=np.minimum(start.budgets, most))
+        gains: Any = np.ones(len(trained))
+        signs: Any = np.zeros(len(trained))
         for index in range(count):
             dialled = replace(policy, memory=memory.at(Dial(*map(jnp.float32, dial))))
             rounds.append(own := Attempt(dialled, dial, play(dialled, index)))
             pool = self._pool(own, rounds)
-            errors = np.array([outlook.error for outlook in self._outlooks(own, pool)]).clip(-1, 1)
+            errors: Any = np.clip([outlook.error for outlook in self._outlooks(own, pool)], -1, 1)
             gains, signs = _next_gains(gains, errors * signs), np.sign(errors)
             excesses, at_the_top = errors * pool.spreads, dial.log_prices >= dearest
             each = zip(self.constraints, dial.budgets, excesses, at_the_top, strict=True)
             wanted = [_wanted_budget(c, self._losses(c, pool.played), *rest) for c, *rest in each]
             # A price falls more slowly than it rises, as just under a safe one may lie a cliff.
-            moves = np.where(errors < 0, 0.6, 0.8) * (gains * errors).clip(-1, 1)
+            moves: Any = np.where(errors < 0, 0.6, 0.8) * (gains * errors).clip(-1, 1)
             log_prices = (dial.log_prices + moves).clip(cheapest, dearest)
             moves = np.minimum(gains / 2, 1) * (wanted - dial.budgets)
             dial = Dial(log_prices, dial.budgets + moves)
