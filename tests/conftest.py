@@ -4,9 +4,8 @@ import jax
 import pytest
 from hypothesis import settings
 
-# Most of a test is compiling, and pytest's workers already fill the cores. JAX reads these at
-# its first use, and the processes that tests start inherit them.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+# Pytest's workers already fill the cores. JAX reads these at its first use, and the processes
+# that tests start inherit them.
 os.environ.setdefault("PJRT_NPROC", "1")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
 
@@ -14,6 +13,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Most of a quick test is compiling, so only the slow ones get optimised code."""
+    level = int(config.option.markexpr != "not slow")
+    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level={level}")
 
 
 @pytest.fixture(scope="session", autouse=True)

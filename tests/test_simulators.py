@@ -6,13 +6,14 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from toys import Dice
+from toys import Dice, Endless, job_of
 
 import tailbound as tb
 from tailbound.cli.main import run
-from tailbound.envs.host import watchdog
+from tailbound.envs.host import trial, watchdog
 
 LIMIT = "mean(cost) <= 9"
 SHORT = {"steps": 512, "episodes": 60, "quiet": True}
@@ -164,3 +165,20 @@ def test_a_step_that_does_not_return_is_reported(monkeypatch):
     monkeypatch.setattr(watchdog, "print", say, raising=False)
     tb.check(Stalls, episodes=1)
     assert "has not answered" in lines[0]
+
+
+def test_a_slow_reset_is_spread_over_a_whole_episode(monkeypatch):
+    clock = [0.0]
+
+    class SlowToReset(Endless):
+        def reset(self, **options):
+            clock[0] += 2
+            return super().reset(**options)
+
+        def step(self, action):
+            clock[0] += 0.001
+            return super().step(action)
+
+    monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    env_info = job_of(SlowToReset, horizon=1000, history=0).env_info
+    assert env_info.seconds_per_step == pytest.approx(0.003, rel=0.02)

@@ -100,7 +100,10 @@ def try_out(env: HostEnv, actions: Actions) -> Trial:
     missing, seen = set(env.signals), set[str]()
     lengths, truncated, began, taken = list[int](), False, time.perf_counter(), 0
     steps = islice(trial_steps(env, actions, 0, reseed=False), MOST_STEPS)
+    opening = 0.0
     for taken, (*_, step) in enumerate(steps, 1):
+        if taken == 1:
+            opening = time.perf_counter() - began
         missing -= {s for s, x in zip(env.signals, step.signals, strict=True) if not math.isnan(x)}
         seen |= names_in(step.info)
         if step.ended:
@@ -119,7 +122,9 @@ def try_out(env: HostEnv, actions: Actions) -> Trial:
         raise never_reported(min(missing), seen, f"in {taken:,} steps of {whose} actions")
     if not (env.horizon or lengths):
         raise never_ends(MOST_STEPS)
-    speed = (time.perf_counter() - began) / taken
+    # A slow reset is paid once in an episode, which may be far longer than this trial.
+    spread = taken if lengths else max(taken, env.horizon or 0)
+    speed = (time.perf_counter() - began - opening) / taken + opening / spread
     bounded = bool(env.horizon) or truncated or _always_as_long(env, actions, lengths)
     horizon = env.horizon or max(lengths[:TRIAL_EPISODES])
     return Trial(horizon, bounded, speed, min(lengths, default=horizon) < horizon)
