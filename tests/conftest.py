@@ -4,6 +4,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from tailbound.hardware.program import FOR_A_CPU
+
 # Pytest's workers already fill the cores. JAX reads these at its first use, and the processes
 # that tests start inherit them.
 os.environ.setdefault("PJRT_NPROC", "1")
@@ -16,7 +18,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """Most of a quick test is compiling, so only the slow ones get optimised code."""
+    """Most of a quick test is compiling, so only long runs get optimised code."""
     level = int(config.option.markexpr != "not slow")
     os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level={level}")
 
@@ -41,4 +43,15 @@ def quickest_default(request):
     with pytest.MonkeyPatch.context() as patch:
         if not hasattr(request.module, "REAL_DEFAULT"):
             patch.setattr("tailbound.learn.defaults.steps_are_few", lambda *_: False)
+        yield
+
+
+LONG_RUNS = ("cppo", "docs", "history", "images", "learning", "own_method")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def optimised_long_runs(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.module.__name__.removeprefix("test_") in LONG_RUNS:
+            patch.setitem(FOR_A_CPU, "xla_backend_optimization_level", 1)
         yield
