@@ -68,7 +68,9 @@ def test_a_method_is_judged_saved_exported_and_continued(variant, tmp_path, monk
     def copy_midway(row):
         rows.append(row)
         if len(rows) == 3:
+            deadline = time.monotonic() + 60
             while not (tmp_path / "whole/checkpoint.safetensors").exists():
+                assert time.monotonic() < deadline
                 time.sleep(0.01)  # it is written in the background
             shutil.copytree(
                 tmp_path / "whole", tmp_path / "cut", ignore=shutil.ignore_patterns("*.partial")

@@ -147,7 +147,7 @@ class HostEnv:
 
     def require_finite(self, observation: NDArray[np.float32]) -> NDArray[np.float32]:
         """The latest observation, flattened, which must be finite."""
-        if len(broken := np.flatnonzero(~np.isfinite(observation)).tolist()):
+        if broken := np.flatnonzero(~np.isfinite(observation)).tolist():
             raise InputError(
                 f"At step {self.steps} of an episode, {self.observations.field(broken[0])} is "
                 f"{observation[broken[0]]}. The environment must give finite numbers."
