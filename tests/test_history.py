@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from toys import Dice, Ledge, job_of, stop_after
 
 import tailbound as tb
+from tailbound.envs.tasks.point_goal import PointGoal
 from tailbound.policy.fading import Fading
 from tailbound.runs.exported import Exported
 
@@ -69,6 +70,10 @@ def test_the_trial_finds_what_is_hidden(env):
 @pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", Dice, field.load("queueing").env])
 def test_and_finds_nothing_where_nothing_is(env):
     assert job_of(env, steps=20_000).problem.senses.history == 0
+
+
+def test_nor_where_the_past_helps_with_a_few_of_many_readings_and_blurs_the_rest():
+    assert job_of(PointGoal, steps=1_000_000, repeat=4).problem.senses.history == 0
 
 
 @pytest.mark.parametrize("algo", ["tail-ppo", pytest.param("tail-sac", marks=pytest.mark.slow)])

@@ -24,7 +24,11 @@ MUCH, SOME = 0.2, 0.02
 
 @threadpool_limits.wrap(1)  # on a busy machine, threads take twenty times as long
 def past_helps(steps: Sequence[TrialStep], actions: Actions, mask: int, reach: int) -> bool:
-    """Whether it explains much of some change; or its actions alone some, as after a delay."""
+    """Whether it explains much of some change; or its actions alone some, as after a delay.
+
+    It must also do no harm on the whole. Among many readings it may help with one, and yet add so
+    many inputs that all the others are predicted worse, as a critic's values would be.
+    """
     size = len(steps[0].before) - mask
     before = np.array([step.before[:size] for step in steps], float)
     taken = np.array([actions.as_sample(step.action) for step in steps])
@@ -40,7 +44,8 @@ def past_helps(steps: Sequence[TrialStep], actions: Actions, mask: int, reach: i
         return unexplained - _errors(features, targets)
 
     delayed = gains(past[..., size:]) > np.maximum(SOME, unexplained / 8)
-    return bool(delayed.any() or (gains(past) > MUCH).any())
+    gained = gains(past)
+    return bool((delayed.any() or (gained > MUCH).any()) and gained.mean() > -SOME)
 
 
 def _targets(steps: Sequence[TrialStep], before: Floats) -> Floats:
