@@ -64,7 +64,8 @@ class ExcessState(NamedTuple):
 class ExcessRule(PlainCosts):
     """It has no multiplier, and tells the step how far the mean is past its limit.
 
-    Each step gets the share of that which is news, or all would make up for the same old episodes.
+    Of any slack, a step gets the share that is news, or all would spend the same old episodes'.
+    An excess counts whole, since a small batch's model of the cost lets it creep up.
     """
 
     def init(self) -> list[ExcessState]:
@@ -78,7 +79,8 @@ class ExcessRule(PlainCosts):
         for i, constraint in enumerate(self.problem.constraints):
             window, replaced = state[i].window.following(self.problem, constraint, segment)
             news = jnp.maximum(replaced, min(share / len(window.losses), 1))
-            following.append(ExcessState(window, news * (window.risk(constraint) - aims.limits[i])))
+            excess = window.risk(constraint) - aims.limits[i]
+            following.append(ExcessState(window, jnp.maximum(excess, news * excess)))
         return following
 
     def multipliers(self, state: list[ExcessState]) -> list[Array]:
