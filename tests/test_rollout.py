@@ -118,6 +118,13 @@ def test_segments_hold_whole_episodes_that_all_start_differently(kind):
     np.testing.assert_allclose(segment.inputs[..., -1], segment.before.totals[..., 1], rtol=1e-5)
 
 
+def test_neighbouring_slots_in_phase_reset_together():
+    env_info, policy = inspected(RandomStart()), random_policy(RandomStart(), Budget((), 3))
+    collector = Collector(env_info, policy, SyncVecEnv(env_info.host_config, 6), SEEDS.resets(), 2)
+    ended = collector.collect(policy, 6)[0].ended
+    assert np.array_equal(ended[:, ::2], ended[:, 1::2]) and not ended.all(axis=1).any()
+
+
 class Untidy(gym.Env):
     """Counts 1, 2, 3 in one array and one dict, which it hands out, and spoils its action."""
 

@@ -28,12 +28,19 @@ class Collector:
     """
 
     def __init__(
-        self, env_info: EnvInfo, policy: Policy, envs: VecEnv, seeds: Iterator[int]
+        self,
+        env_info: EnvInfo,
+        policy: Policy,
+        envs: VecEnv,
+        seeds: Iterator[int],
+        in_phase: int = 1,
     ) -> None:
+        """Runs of `in_phase` neighbouring slots start their episodes at the same steps."""
         self._totals, self._envs, self._seeds = env_info.totals, envs, seeds
         count, names = envs.size, env_info.signals
         self._rng = np.random.default_rng([noise_seed(next(seeds)), 1])
-        self._cuts = staggered_cuts(count, env_info.horizon).astype(float)
+        cuts = staggered_cuts(count, env_info.horizon)
+        self._cuts = cuts[np.arange(count) // in_phase].astype(float)
         if envs.batched:  # it cannot reset one slot alone
             self._cuts[:] = np.inf
         self._waiting = np.zeros(count, bool)

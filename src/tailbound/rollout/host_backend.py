@@ -24,6 +24,10 @@ from tailbound.rollout.segment import Episodes, Samples
 from tailbound.rollout.trajectory import Trajectory, trajectory_on_host
 from tailbound.text import Say
 
+PHASES = 4
+"""A replay mixes the phases of an episode by itself, so its slots need only this many. The others
+then reset together, in different processes. One at a time, each would keep all the rest waiting."""
+
 _copied = jax.jit(partial(jax.tree.map, jax.numpy.copy))
 
 
@@ -52,7 +56,8 @@ class HostBackend:
                 policy = spec.policy_of(state)
                 steps = first * self._vec_env.size * spec.segment_length * policy.repeat
                 seeds = spec.seeds.resets(start=2 * steps)  # this is past any that was used so far
-                collector = Collector(self.env_info, policy, self._vec_env, seeds)
+                in_phase = max(self._vec_env.size // PHASES, 1) if spec.overlaps else 1
+                collector = Collector(self.env_info, policy, self._vec_env, seeds, in_phase)
             collect = partial(collector.collect, steps=spec.segment_length)
             if spec.overlaps:  # the state of the last whole round is kept for a checkpoint
                 state = _copied(state)

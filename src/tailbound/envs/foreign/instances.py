@@ -34,9 +34,6 @@ class Instances:
     def close(self, number: int) -> None:
         self.simulators.pop(number).close()
 
-    def reset_all(self, seeds: Sequence[tuple[int, int]]) -> list[list[bytes]]:
-        return [[as_bytes(self.simulators[number].reset(seed))] for number, seed in seeds]
-
     def step_all(self, orders: Sequence[tuple[int, Any, int]], keys: set[str]) -> list[list[bytes]]:
         """Hold each action for so many steps. Of `info`, only those keys are sent."""
         return [self._held(self.simulators[n], action, most, keys) for n, action, most in orders]

@@ -125,17 +125,16 @@ class Interpreter:
 
 
 class StandIn:
-    """It has the methods of a `Simulator`. Results that were fetched `ahead` come first."""
+    """It has the methods of a `Simulator`. Steps that were fetched `ahead` come first."""
 
     def __init__(self, interpreter: Interpreter, number: int, facts: Facts) -> None:
         self.interpreter, self.number, self.ahead = interpreter, number, deque[bytes]()
         self.facts = lambda: facts
 
-    def reset(self, seed: int | None) -> Any:
-        return self._next("reset", seed)
-
     def step(self, action: Any) -> Any:
-        return self._next("step", action)
+        if self.ahead:
+            return pickle.loads(self.ahead.popleft())
+        return self.interpreter.ask("call", self.number, "step", action)
 
     def close(self) -> None:
         self.interpreter.release(self.number)
@@ -144,8 +143,3 @@ class StandIn:
         if not callable(getattr(instances.Simulator, method, None)):
             raise AttributeError(method)
         return partial(self.interpreter.ask, "call", self.number, method)
-
-    def _next(self, method: str, argument: Any) -> Any:
-        if self.ahead:
-            return pickle.loads(self.ahead.popleft())
-        return self.interpreter.ask("call", self.number, method, argument)

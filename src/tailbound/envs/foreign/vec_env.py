@@ -7,9 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any, cast
 
-import numpy as np
-from numpy.typing import NDArray
-
 from tailbound.envs.actions import Actions
 from tailbound.envs.foreign.interpreter import Interpreter, StandIn
 from tailbound.envs.host.copies import sample_of
@@ -19,28 +16,24 @@ from tailbound.envs.host.vec_env import Stepped, SyncVecEnv
 
 
 class ForeignVecEnv(SyncVecEnv):
-    """It fetches every slot's results, and then puts them through the usual checks."""
+    """It fetches every slot's step, and then puts them through the usual checks.
+
+    Resets go one at a time, as many slow ones together would look like a simulator that is stuck.
+    """
 
     def __init__(self, config: HostConfig, size: int) -> None:
         super().__init__(config, size)
         roots = (re.split(r"[.\[]", signal)[0] for signal in config.signals)
         self._keys = {MASK, *config.signals, *roots}
 
-    def reset(self, slots: Sequence[int], seeds: Sequence[int]) -> NDArray[np.float32]:
-        self._fetch("reset_all", slots, [(int(seed),) for seed in seeds])
-        return super().reset(slots, seeds)
-
     def step(self, slots: Sequence[int], actions: Any, repeat: int) -> Stepped:
-        most = (min(repeat, self.envs[slot].steps_left) for slot in slots)
-        self._fetch("step_all", slots, [*zip(actions, most, strict=True)], self._keys)
-        return super().step(slots, actions, repeat)
-
-    def _fetch(self, method: str, slots: Sequence[int], orders: list[Any], *rest: Any) -> None:
         stand_ins = [cast(StandIn, self.env(slot).simulator) for slot in slots]
-        orders = [(each.number, *order) for each, order in zip(stand_ins, orders, strict=True)]
-        results = stand_ins[0].interpreter.ask(method, orders, *rest)
+        most = (min(repeat, self.envs[slot].steps_left) for slot in slots)
+        orders = [*zip((each.number for each in stand_ins), actions, most, strict=True)]
+        results = stand_ins[0].interpreter.ask("step_all", orders, self._keys)
         for each, ahead in zip(stand_ins, results, strict=True):
             each.ahead = deque(ahead)
+        return super().step(slots, actions, repeat)
 
 
 class ThreadWorker:

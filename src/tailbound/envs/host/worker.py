@@ -1,5 +1,6 @@
 """A child process that steps a `SyncVecEnv` for its parent. Both ends are here."""
 
+import os
 import pickle
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -15,6 +16,10 @@ from tailbound.hardware.precision import user_wants_64_bits
 from tailbound.pipes import Pipe
 from tailbound.user_file import import_file
 
+HUGE_PAGES = "glibc.malloc.hugetlb=1"
+"""With this, Linux gives large blocks of memory in pages of 2 MB. A simulator that builds its model
+anew at each reset can otherwise spend a third of that time on being handed small ones."""
+
 
 class Worker(Child):
     """`send` returns at once, so that several can work while their answers are awaited."""
@@ -24,7 +29,8 @@ class Worker(Child):
     ) -> None:
         # A script may have set the precision, which a fresh interpreter would not know.
         precision = {} if python else {"JAX_ENABLE_X64": str(user_wants_64_bits())}
-        super().__init__(main or _serve, precision, python)
+        pages = {"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", HUGE_PAGES)}
+        super().__init__(main or _serve, precision | pages, python)
 
     def answer(self) -> Any:
         while True:
