@@ -31,7 +31,7 @@ VARIANTS = {name: (name, {}) for name in algos.METHODS} | {
 }
 ON_THE_RETURN, ON_A_COST = ("cppo", "pg-cmdp"), ("rac", "rac-paper", "saute")
 NEAR_TWINS = "rac-paper", "wcsac-iqn", "pg-cmdp", "vpg", "trpo", "ppo", "focops", "sac-lag"
-SMALLER = {"tail-sac": {"critic_width": 4, "batch": 16, "updates": 64}}
+SMALLER = {"tail-sac": {"critic_width": 4, "batch": 16, "updates": 64, "curves": True}}
 SMALL = {"steps": 2048, "num_envs": 8, "episodes": 40, "quiet": True}
 
 

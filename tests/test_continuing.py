@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_a_killed_compiled_run_ends_bit_for_bit_as_an_unbroken_one(tmp_path):
 
 
 @POSIX
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGTERM", pytest.param("SIGKILL", marks=pytest.mark.slow)])
 def test_a_signal_ends_a_script_and_its_workers_and_the_run_goes_on(name, tmp_path):
     done = in_another_process(f"toys.Dice, {LIMIT!r}, workers=2, out={str(tmp_path)!r}", 3, name)
     assert done.returncode == -getattr(signal, name)
@@ -102,6 +103,8 @@ def test_a_run_keeps_its_own_defaults_when_ours_change(tmp_path, monkeypatch):
 
 def test_an_inherited_policy_acts_as_its_parent_whatever_it_remembers():
     parent = random_policy(Dice(), Nothing())
+    curves = tuple(np.float32([[-3], [0.5], [0.2]]))
+    parent = replace(parent, network=replace(parent.network, curves=curves))
     child = inherited(random_policy(Dice(), Budget((parse(LIMIT),) * 2, 4)), parent)
     first, second = parent.episode(0), child.episode(0)
     observations = np.random.default_rng(0).normal(size=(50, 1))

@@ -97,6 +97,14 @@ def test_init_takes_the_critic_and_on_the_same_task_the_replay(trained):
     assert np.array_equal(shorter.learner.critic.output, saved["state.learner.critic.output"])
 
 
+def test_init_leaves_a_critic_of_another_shape(trained):
+    job = job_of(Gamble, limit(3), steps=512, init=trained.path, algo=tb.TailSAC(curves=True))
+    shapes = jax.eval_shape(partial(job.method.init, job.problem), jax.random.key(0))
+    blank = jax.tree.map(lambda x: jax.device_put(np.zeros(x.shape, x.dtype)), shapes)
+    state = bequeathed(job, blank)
+    assert state.replay.written and not state.learner.critic.output.any()
+
+
 @pytest.mark.slow
 def test_every_kind_of_limit_at_once_trains_alike_in_any_number_of_workers(tmp_path):
     limits = [

@@ -14,12 +14,13 @@ from toys import Dice, job_of
 
 from tailbound.envs.actions import Actions
 from tailbound.judge.calibrate import Calibration
+from tailbound.learn.optimiser import Optimiser
 from tailbound.learn.priced import charges
 from tailbound.learn.priced.critic import SUPPORT, Critic, two_hot
 from tailbound.learn.priced.relabel import Relabeller
 from tailbound.learn.priced.replay import Replay, usable
 from tailbound.learn.priced.scales import Scales
-from tailbound.policy.distributions import Categorical
+from tailbound.policy.distributions import Categorical, distribution_for
 from tailbound.policy.normaliser import Normaliser
 from tailbound.policy.policy import Policy
 from tailbound.policy.priced import Dial, Priced
@@ -36,6 +37,28 @@ def test_a_two_hot_target_is_a_distribution_with_that_mean():
     chances = np.asarray(two_hot(jnp.asarray(values)))[:, 0]
     assert chances.sum(0) == pytest.approx(1) and (chances > 1e-6).sum(0).max() == 2
     assert SUPPORT @ chances == pytest.approx(values[0], abs=1e-5)
+
+
+def test_curves_learn_a_threshold_on_each_of_many_readings_which_layers_alone_miss():
+    x = np.random.default_rng(0).standard_normal((6000, 32), np.float32)
+    cost, actions = (x > 2).any(1, keepdims=True).astype(np.float32), np.zeros((6000, 1))
+    critic = Critic(distribution_for(Actions.of(gym.spaces.Box(-1, 1), None), squashed=True), 1)
+    optimiser, data, steps = Optimiser(0.3, 3), jax.device_put((x, actions, cost)), 400
+
+    def step(carry, index):
+        rows = jax.random.randint(jax.random.key(index), (128,), 0, 5000)
+        gradient, _ = critic.gradient(carry[0], *(part[rows] for part in data), jnp.ones(128))
+        return optimiser.step(gradient, *carry, 0.02 * (1 - index / steps)), None
+
+    @jax.jit
+    def unexplained(network):
+        first = network, optimiser.init(network)
+        (network, _), _ = jax.lax.scan(step, first, jnp.arange(steps))
+        errors = critic.values(network, x[5000:], actions[5000:]) - cost[5000:]
+        return jnp.mean(errors**2) / cost.var()
+
+    plain = critic.init(32, 16, jax.random.key(0))
+    assert unexplained(plain.with_curves(32)) < 0.4 and unexplained(plain) > 0.7
 
 
 def test_a_critic_of_several_discrete_entries_agrees_with_enumeration():

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from tailbound.algos.method import Method
-from tailbound.errors import require
+from tailbound.errors import require, require_flag
 from tailbound.learn import defaults
 from tailbound.learn.actor_critic import new_policy
 from tailbound.learn.constraints.objective import softness
@@ -66,6 +66,8 @@ class TailSAC(Method):
     """Units in each of the policy's two hidden layers."""
     critic_width: int | None = None
     """Units in each of the critic's two hidden layers."""
+    curves: bool | None = None
+    """Whether both networks learn a cubic of each input. By default, with over 12 readings."""
     learning_rate: float = 0.003
     """The rate at the start; it falls linearly to 0."""
     weight_decay: float | None = None
@@ -85,6 +87,7 @@ class TailSAC(Method):
         require("weight_decay", self.weight_decay, 0, 10)
         require("discount", self.discount, 0, 1)
         require("floor", self.floor, 0, 1)
+        require_flag("curves", False if self.curves is None else self.curves)
 
     def rollout_schedule(self, problem: Problem) -> Schedule:
         return defaults.tail_sac_schedule(problem)
@@ -105,6 +108,8 @@ class TailSAC(Method):
         inputs, width = len(policy.normaliser.mean), given(self.critic_width)
         encoders = problem.senses.encoders(problem.observations, problem.fading, keys[1])
         critic = _critic(policy).init(inputs, width, keys[1], encoders)
+        if self.curves:
+            policy, critic = policy.with_curves(), critic.with_curves(inputs)
         return TailSacState(
             policy,
             PricedLearner.init(policy.network, critic, problem.actions.mixed),

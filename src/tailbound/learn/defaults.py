@@ -158,6 +158,8 @@ def tail_sac(problem: Problem) -> dict[str, Any]:
         "capacity": min(problem.all_decisions + inherited, 2**26 // row_size(problem)),
         "width": parent[0] if parent else 64,
         "critic_width": 64 if simple else 128,
+        # Among a few readings the layers find each threshold by themselves.
+        "curves": not simple,
         # With many inputs, a critic learns single steps by heart unless it keeps forgetting.
         "weight_decay": min(max(inputs / 85, 0.3), 0.7),
         # A discount spends today what should be stored. It pays only where the critic could not

@@ -29,6 +29,7 @@ def describe(policy: Policy) -> dict[str, Any]:
         "repeat": policy.repeat,
         "hidden": policy.network.widths,
         "squashed": policy.squashed,
+        "curves": bool(policy.network.curves),
         "memory": _describe_memory(policy.memory),
         "origin": asdict(policy.origin),
     }
@@ -44,7 +45,7 @@ def skeleton(description: dict[str, Any]) -> Policy:
         memory = _build_memory(
             description["memory"], observations.size + distribution_for(actions).size
         )
-        return Policy.init(
+        policy = Policy.init(
             observations,
             actions,
             description["repeat"],
@@ -54,6 +55,7 @@ def skeleton(description: dict[str, Any]) -> Policy:
             squashed,
             Senses.from_json(description.get("senses", Senses())),
         )
+        return policy.with_curves() if description.get("curves") else policy
 
     return replace(jax.eval_shape(build), origin=_origin(description["origin"]))
 

@@ -1,6 +1,7 @@
 """The one network shape that every method uses."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ class Network(eqx.Module):
     """Each hidden layer has an RMS norm and a ReLU instead, so weight decay cannot flatten it."""
     encoders: tuple[Encoder, ...] = ()
     mask: Mask | None = eqx.field(static=True, default=None)
+    curves: tuple[Array, ...] = ()
+    """If there are any, each input first passes through a learnt cubic of its own: see `curved`."""
 
     @classmethod
     def init(
@@ -64,6 +67,12 @@ class Network(eqx.Module):
         biases = tuple(jnp.zeros(size) for size in sizes[1:])
         return cls(tuple(hidden), output, biases, encoders=encoders)
 
+    def with_curves(self, inputs: int) -> "Network":
+        """New ones are straight. An encoder shares its weights among pixels, so it takes none."""
+        if self.curves or self.encoders:
+            return self
+        return replace(self, curves=(jnp.zeros(inputs),) * 3)
+
     @property
     def widths(self) -> list[int]:
         return [weight.shape[1] for weight in self.hidden]
@@ -78,7 +87,8 @@ class Network(eqx.Module):
     def _through(
         self, inputs: Array, times: Callable[..., Array], silu: Callable[..., Array]
     ) -> Array:
-        x = encoded(self.encoders, inputs)
+        x = curved(inputs, *self.curves) if self.curves else inputs
+        x = encoded(self.encoders, x)
         for weight, bias in zip(self.hidden, self.biases, strict=False):
             x = (normed_relu if self.normed else silu)(times(x, weight) + bias)
         outputs = times(x, self.output) + self.biases[-1]
@@ -88,3 +98,12 @@ class Network(eqx.Module):
 def normed_relu(x: Array, axis: int = -1) -> Array:
     """An RMS norm (Zhang and Sennrich, 2019) with no gain, and then a ReLU."""
     return jnp.maximum(x, 0) * jax.lax.rsqrt(jnp.mean(x * x, axis, keepdims=True) + 1e-5)
+
+
+def curved(x: Array, a: Array, b: Array, c: Array) -> Array:
+    """x + a·x + b·x² + c·x³, which stretches the part of a reading's range that matters.
+
+    A cost often turns on one reading near a threshold, and layers that mix all readings learn that
+    slowly. Gorishniy et al. (2022) embed each in many numbers; a single one keeps the layers small.
+    """
+    return x * (1 + a + x * (b + x * c))

@@ -120,6 +120,9 @@ class Policy(eqx.Module):
         """A new episode, with an empty memory. The seed fixes the action noise."""
         return Episode(partial(_compiled_step, near_python(self)), self.interface, seed)
 
+    def with_curves(self) -> "Policy":
+        return replace(self, network=self.network.with_curves(len(self.normaliser.mean)))
+
     def cooled(self, factor: float) -> "Policy":
         return replace(self, temperature=self.temperature * factor)
 

@@ -38,7 +38,8 @@ def inherited(policy: Policy, parent: Policy) -> Policy:
         jnp.where(shared, parent.normaliser.deviation[rows], np.array([*inputs.values()])),
         policy.normaliser.kept,
     )
-    network = replace(parent.network, hidden=tuple(hidden), output=output)
+    curves = tuple(each[rows] * shared for each in parent.network.curves)
+    network = replace(parent.network, hidden=tuple(hidden), output=output, curves=curves)
     return replace(policy, network=network, normaliser=normaliser)
 
 

@@ -18,9 +18,11 @@ from tailbound.runs.folder import CHECKPOINT
 from tailbound.runs.job import Job
 from tailbound.runs.saved import load_config
 
+CRITIC = "state.learner.critic."
+
 
 def bequeathed(job: Job, state: TailSacState) -> TailSacState:
-    """The critic, if it has the same streams; and on the same task, the replay too."""
+    """The critic, if it has the same streams and shape; and on the same task, the replay too."""
     init, parent, problem = job.spec.init, job.envs.parent, job.problem
     folder = Path(init) if isinstance(init, str | PathLike) else getattr(init, "path", None)
     if not (
@@ -37,9 +39,10 @@ def bequeathed(job: Job, state: TailSacState) -> TailSacState:
     def restored(name: str, like: object) -> Any:
         return jax.tree.unflatten(jax.tree.structure(like), saved(name, like))
 
-    critic = restored("learner.critic", state.learner.critic)
-    shapes = (jax.tree.map(np.shape, each) for each in (critic, state.learner.critic))
-    if parent.memory.totals == state.policy.memory.totals and next(shapes) == next(shapes):
+    shapes = {name: np.shape(leaf) for name, leaf in named_leaves(state.learner.critic)}
+    theirs = {k.removeprefix(CRITIC): x.shape for k, x in arrays.items() if k.startswith(CRITIC)}
+    if parent.memory.totals == state.policy.memory.totals and shapes == theirs:
+        critic = restored("learner.critic", state.learner.critic)
         scales = restored("scales", state.scales)._replace(sums=state.scales.sums)
         learner = state.learner._replace(critic=critic, target=critic)
         state = state._replace(learner=learner, scales=scales)

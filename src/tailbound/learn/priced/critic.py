@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tailbound.hardware.layers import product
 from tailbound.policy.distributions import Categorical, Distribution, Squashed, halves_of
 from tailbound.policy.encoder import Encoder, encoded
-from tailbound.policy.network import Network, normed_relu
+from tailbound.policy.network import Network, curved, normed_relu
 
 BINS, LARGEST = 21, 10.0
 _GRID = np.linspace(-1, 1, BINS, dtype=np.float32)
@@ -117,6 +117,7 @@ class Critic(NamedTuple):
     def _heads(self, network: Network, inputs: Array, samples: Array) -> Logits:
         """An RMS norm before each ReLU keeps the values of unseen actions bounded."""
         x = encoded(network.encoders, inputs).T
+        x = curved(x, *(c[:, None] for c in network.curves)) if network.curves else x
         x = jax.lax.optimization_barrier(jnp.r_[x, samples.T[: self.cut]] if self.cut else x)
         for weight, bias in zip(network.hidden, network.biases, strict=False):
             x = normed_relu(product(weight, x) + bias[:, None], axis=0)
