@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tailbound.hardware.program import FOR_A_CPU
+from tailbound.runs import loop
 
 # Pytest's workers already fill the cores. JAX reads these at its first use, and the processes
 # that tests start inherit them.
@@ -46,12 +47,18 @@ def quickest_default(request):
         yield
 
 
-LONG_RUNS = ("cppo", "docs", "history", "images", "learning", "own_method")
+@pytest.fixture(scope="session", autouse=True)
+def optimised_long_runs():
+    """Optimised code takes a third longer to compile, and runs ten times as fast."""
+    plain = loop.run
 
+    def run(job, *rest):
+        steps, updates = job.step_count.training, getattr(job.method, "updates", 0)
+        with pytest.MonkeyPatch.context() as patch:
+            if steps >= 10_000 or updates >= 500:
+                patch.setitem(FOR_A_CPU, "xla_backend_optimization_level", 1)
+            return plain(job, *rest)
 
-@pytest.fixture(scope="module", autouse=True)
-def optimised_long_runs(request):
     with pytest.MonkeyPatch.context() as patch:
-        if request.module.__name__.removeprefix("test_") in LONG_RUNS:
-            patch.setitem(FOR_A_CPU, "xla_backend_optimization_level", 1)
+        patch.setattr(loop, "run", run)
         yield

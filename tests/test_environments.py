@@ -113,9 +113,9 @@ def test_a_saved_layout_flattens_as_gymnasium_does():
     ("actions", "algo"),
     [
         (spaces.Discrete(3, start=-1), "ppo-lag"),
-        (spaces.MultiBinary([2, 2]), "tail-ppo"),
+        pytest.param(spaces.MultiBinary([2, 2]), "tail-ppo", marks=pytest.mark.slow),
         (spaces.MultiDiscrete([2, 4], start=[5, -1], dtype=np.int8), "tail-ppo"),
-        (spaces.Box(0.1, 0.7, (2,), np.float64), "rac"),
+        pytest.param(spaces.Box(0.1, 0.7, (2,), np.float64), "rac", marks=pytest.mark.slow),
         (spaces.Box(0, 9, (2,), np.int32), "ppo"),
     ],
 )

@@ -108,7 +108,12 @@ class FailsInAWorker(Dice):
     ("how", "error", "told"),
     [
         ("raise", ZeroDivisionError, r"(?s)own message.*test_workers.py.*in fail"),
-        ("nan", tb.InputError, "At step . of an episode, entry 0 of the observation is nan"),
+        pytest.param(
+            "nan",
+            tb.InputError,
+            "At step . of an episode, entry 0 of the observation is nan",
+            marks=pytest.mark.slow,
+        ),
         ("die", RuntimeError, "died with status 9"),
     ],
 )

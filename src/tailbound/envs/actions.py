@@ -61,7 +61,9 @@ class Actions:
                     f"Actions of {space} are not supported. Wrap the environment so that it takes "
                     "Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of those."
                 )
-        values = 1 if isinstance(space, spaces.Box) else int(np.max(high - low, initial=0)) + 1
+        values = (
+            1 if isinstance(space, spaces.Box) else int(np.ravel(high - low).max(initial=0)) + 1
+        )
         require_at_most(
             ACTION_SIZE,
             np.size(low) * values,

@@ -6,7 +6,7 @@ far; its dual prices weigh the limits; and backward induction finds the best pol
 prices. When that is no better than the mixture, the mixture is optimal.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -103,7 +103,8 @@ def _mix(objective: Any, rows: Rows, columns: list[Column]) -> tuple[float, np.n
     """
     summaries = np.array([column.summary for column in columns]).T
     seeking = objective is None
-    result: Any = linprog(
+    solve = cast(Any, linprog)  # or pyright spends half a minute inferring what it returns
+    result = solve(
         -np.append(np.zeros(len(columns)) if seeking else objective @ summaries, seeking),
         A_ub=np.hstack([rows @ summaries, np.ones((len(rows), 1))]),
         b_ub=np.zeros(len(rows)),

@@ -188,7 +188,7 @@ def _outlook(
     luck = noise * math.sqrt(1 + episodes / len(pool))
     scale = (3 * c.allowed or 1.0) if c.counts_episodes else spread
     # Only noise lets nearby dials stand for each other.
-    over = upper - passing - float(np.clip(safer * scale, -luck, luck))
+    over = upper - passing - min(max(safer * scale, -luck), luck)
     unlike = c.risk(own) - noise * math.sqrt(episodes / len(own)) > passing
     passes = over + LEAST_MARGIN * luck <= 0 and not unlike
     # It aims for the margin that it will need in the end, when more rounds have been pooled.
@@ -213,15 +213,15 @@ def _wanted_budget(
     """Slack raises it. An excess takes it under the value at risk, as a policy that
     stops at its budget will follow. If no price helps, the value at risk gives the least risk."""
     if is_free(c):
-        return float(free_budget(c, np.asarray(losses, np.float32), 1.0))
+        return free_budget(c, losses.astype(np.float32), 1.0).item()
     if c.counts_episodes or not has_budget(c):
         return budget
-    at_risk = float(np.quantile(losses, 1 - share_over(c)))
+    at_risk = np.quantile(losses, 1 - share_over(c)).item()
     if excess <= 0 or at_risk == losses.max():  # such a tail rests on the budget
         return budget - excess
     if dearest and at_risk > budget:
         return at_risk - 0.1 * excess
-    return float(np.clip(at_risk - excess / 4, budget - excess, budget))
+    return min(max(at_risk - excess / 4, budget - excess), budget)
 
 
 def _joined(plays: Sequence[Episodes]) -> Episodes:

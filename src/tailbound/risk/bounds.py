@@ -75,7 +75,7 @@ def distortion_lower(
 ) -> float:
     values, counts = atoms(losses)
     weights = draw_weights(measure, (1.0, *counts), seed, DRAWS)
-    return float(np.quantile(weights @ np.append(pseudo, values), alpha))
+    return np.quantile(weights @ np.append(pseudo, values), alpha).item()
 
 
 def draw_weights(measure: Distortion, counts: tuple[float, ...], seed: int, draws: int) -> Floats:

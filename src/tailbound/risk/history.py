@@ -27,10 +27,10 @@ class History:
     @classmethod
     def of(cls, steps: Floats, totals: Floats) -> "History":
         return cls(
-            float(np.min(steps, initial=0.0)),
-            float(np.max(steps, initial=0.0)),
-            float(np.min(totals, initial=math.inf)),
-            float(np.max(totals, initial=-math.inf)),
+            float(np.asarray(steps).min(initial=0.0)),
+            float(np.asarray(steps).max(initial=0.0)),
+            float(np.asarray(totals).min(initial=math.inf)),
+            float(np.asarray(totals).max(initial=-math.inf)),
         )
 
     def __or__(self, other: "History") -> "History":
@@ -67,7 +67,7 @@ def _habits(groups: Sequence[Floats], own: Floats) -> list[NDArray[np.bool]]:
     miss, and so it still counts.
     """
     excesses = [group - np.max(own, initial=-math.inf) for group in groups]
-    unlike = [_is_unlike(int(np.sum(e > 0)), len(e), len(own)) for e in excesses]
+    unlike = [_is_unlike(int((e > 0).sum()), len(e), len(own)) for e in excesses]
     usual = max((np.sort(e)[-RARE - 1] for e in compress(excesses, unlike)), default=0)
     return [u & (e > 0) & (e <= FAR_OUT * usual) for e, u in zip(excesses, unlike, strict=True)]
 
@@ -76,5 +76,4 @@ def _is_unlike(above: int, size: int, own: int) -> bool:
     """If one policy played both g and m episodes, the worst k are all among the g with the chance
     C(g, k) / C(g + m, k), which is Fisher's exact test.
     """
-    picks = np.arange(above)
-    return above > RARE and bool(np.prod((size - picks) / (size + own - picks)) < UNLIKE)
+    return above > RARE and math.prod((size - i) / (size + own - i) for i in range(above)) < UNLIKE

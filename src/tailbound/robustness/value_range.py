@@ -21,6 +21,8 @@ from tailbound.rollout.seeds import Seeds
 from tailbound.rollout.trajectory import Trajectory
 
 COMPILED_STEPS, HOST_STEPS, FEWEST_EPISODES = 200_000, 20_000, 8
+HOST_EPISODES = 200
+"""These are played one at a time, so more would take longer than the verdicts do."""
 ROUNDS, ROWS, RATE = 40, 4096, 0.01
 OPTIMISER = Optimiser(minibatches=16)
 
@@ -29,8 +31,9 @@ def value_range(
     policy: Policy, env_info: EnvInfo, discount: float, most: int, seeds: Seeds
 ) -> float:
     """Each half of the episodes is valued by a fit to the other, so luck is not taken for value."""
-    steps = COMPILED_STEPS if env_info.cheap_steps else HOST_STEPS
-    count = max(FEWEST_EPISODES, min(steps // env_info.horizon, most))
+    on_host = min(HOST_STEPS // env_info.horizon, HOST_EPISODES)
+    affordable = COMPILED_STEPS // env_info.horizon if env_info.cheap_steps else on_host
+    count = max(FEWEST_EPISODES, min(affordable, most))
     with open_backend(env_info) as backend:
         episodes = backend.replay(policy, seeds, range(count), as_judged=False)
     halves = [_examples(policy, env_info, episodes[half::2], discount) for half in (0, 1)]
