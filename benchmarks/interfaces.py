@@ -7,6 +7,7 @@ A cell has the seconds, and their ratio to a bare loop over as many episodes as 
 
 import argparse
 import contextlib
+import io
 import json
 import subprocess
 import sys
@@ -87,7 +88,7 @@ def as_command(function: str, first: str, others: dict[str, Any]) -> None:
 
 
 def as_function(function: str, first: str, others: dict[str, Any]) -> None:
-    with contextlib.redirect_stderr(None):
+    with contextlib.redirect_stderr(io.StringIO()):
         getattr(tb, function)(first, **others)
 
 

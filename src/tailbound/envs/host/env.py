@@ -147,10 +147,11 @@ class HostEnv:
 
     def require_finite(self, observation: NDArray[np.float32]) -> NDArray[np.float32]:
         """The latest observation, flattened, which must be finite."""
-        if broken := np.flatnonzero(~np.isfinite(observation)).tolist():
+        if not (finite := np.isfinite(observation)).all():
+            broken = int(finite.argmin())
             raise InputError(
-                f"At step {self.steps} of an episode, {self.observations.field(broken[0])} is "
-                f"{observation[broken[0]]}. The environment must give finite numbers."
+                f"At step {self.steps} of an episode, {self.observations.field(broken)} is "
+                f"{observation[broken]}. The environment must give finite numbers."
             )
         return observation
 
