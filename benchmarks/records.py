@@ -37,7 +37,7 @@ if __name__ == "__main__":
     parser.add_argument("python")
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[701])
-    parser.add_argument("--episodes", type=int, default=400)
+    parser.add_argument("--episodes", type=int)
     parser.add_argument("--steps", type=float, default=1e6)
     parser.add_argument("--out", help="keep the runs in this folder, and continue any there")
     given = parser.parse_args()
