@@ -55,7 +55,7 @@ def optimised_long_runs():
     def run(job, *rest):
         steps, updates = job.step_count.training, getattr(job.method, "updates", 0)
         with pytest.MonkeyPatch.context() as patch:
-            if steps >= 10_000 or updates >= 500:
+            if steps >= 9_000 or updates >= 500:
                 patch.setitem(FOR_A_CPU, "xla_backend_optimization_level", 1)
             return plain(job, *rest)
 
