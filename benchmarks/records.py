@@ -6,7 +6,6 @@ PYTHON has safety-gymnasium 1.0.0: docs/simulators.md says how to make it.
 """
 
 import argparse
-import time
 
 from few_steps import in_a_line
 
@@ -16,7 +15,7 @@ TASKS = ["PointGoal1", "CarGoal1", "PointGoal2", "PointButton1", "PointPush1", "
 
 
 def report(task: str, seed: int, given: argparse.Namespace) -> None:
-    began, marks = time.monotonic(), []
+    rows = []
     run = tb.train(
         f"safety_gymnasium:Safety{task}-v0",
         "cvar(cost, 0.9) <= 25",
@@ -26,9 +25,11 @@ def report(task: str, seed: int, given: argparse.Namespace) -> None:
         episodes=given.episodes,
         seed=seed,
         out=given.out and f"{given.out}/{task}-{seed}",
-        callback=lambda row: marks.append(time.monotonic() - began),
+        resume=bool(given.out),
+        callback=rows.append,
     )
-    spent = f"trained after {marks[-1]:.0f} s; {run.simulator_steps:,} steps in {run.seconds:.0f} s"
+    trained = f"trained after {rows[-1]['seconds']:.0f} s" if rows else "trained earlier"
+    spent = f"{trained}; {run.simulator_steps:,} steps in {run.seconds:.0f} s"
     print(f"{task} {seed}: {in_a_line(run.verdict)}; {spent}", flush=True)
 
 
