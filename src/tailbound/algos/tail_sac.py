@@ -87,7 +87,8 @@ class TailSAC(Method):
         require("weight_decay", self.weight_decay, 0, 10)
         require("discount", self.discount, 0, 1)
         require("floor", self.floor, 0, 1)
-        require_flag("curves", False if self.curves is None else self.curves)
+        if self.curves is not None:
+            require_flag("curves", self.curves)
 
     def rollout_schedule(self, problem: Problem) -> Schedule:
         return defaults.tail_sac_schedule(problem)

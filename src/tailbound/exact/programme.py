@@ -103,7 +103,7 @@ def _mix(objective: Any, rows: Rows, columns: list[Column]) -> tuple[float, np.n
     """
     summaries = np.array([column.summary for column in columns]).T
     seeking = objective is None
-    solve = cast(Any, linprog)  # or pyright spends half a minute inferring what it returns
+    solve = cast(Any, linprog)  # so that pyright does not read SciPy's source for its type
     result = solve(
         -np.append(np.zeros(len(columns)) if seeking else objective @ summaries, seeking),
         A_ub=np.hstack([rows @ summaries, np.ones((len(rows), 1))]),

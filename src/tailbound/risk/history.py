@@ -27,10 +27,10 @@ class History:
     @classmethod
     def of(cls, steps: Floats, totals: Floats) -> "History":
         return cls(
-            float(np.asarray(steps).min(initial=0.0)),
-            float(np.asarray(steps).max(initial=0.0)),
-            float(np.asarray(totals).min(initial=math.inf)),
-            float(np.asarray(totals).max(initial=-math.inf)),
+            float(steps.min(initial=0.0)),
+            float(steps.max(initial=0.0)),
+            float(totals.min(initial=math.inf)),
+            float(totals.max(initial=-math.inf)),
         )
 
     def __or__(self, other: "History") -> "History":
